@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::controller_spec::{KindSpec, Role, Template};
 use super::metadata::{CONTRACT_V1BETA1, CONTRACT_V1BETA2};
 use super::provider_results::ADDRESS_TYPES;
+use super::rules::state::STATUS_FIELD;
 use crate::util::merge_patch;
 use crate::util::merge_patch::at;
 
@@ -171,6 +172,11 @@ fn contract_schema(role: Role) -> Value {
         "failureReason": field("string", "Names a failure that no retry can fix."),
         "failureMessage": field("string", "Explains failureReason."),
         "conditions": conditions_schema(),
+        STATUS_FIELD: {
+            "type": "object",
+            "description": "A copy of what the provider has noted of this object.",
+            "x-kubernetes-preserve-unknown-fields": true,
+        },
     });
     merge_patch::apply(&mut common, &status);
     json!({"properties": {"spec": object(spec), "status": object(common)}})

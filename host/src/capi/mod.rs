@@ -12,6 +12,7 @@ pub mod metadata;
 pub mod outcome;
 pub mod ownership;
 pub mod provider_results;
+pub mod rules;
 pub mod schema;
 pub mod staged_changes;
 pub mod subject_writer;

@@ -10,6 +10,7 @@ use super::credentials::CREDENTIALS;
 use super::ownership::{
     BACKEND, MARK, OwnerRecord, OwnershipClaim, PROVIDER_ID_HOLDER, PROVIDER_ID_SEAL,
 };
+use super::rules::state;
 use super::schema::ServedKind;
 use super::staged_changes::{Part, StagedChanges};
 use crate::kube::cache::{Operation, Write};
@@ -116,12 +117,12 @@ impl Subject {
         Ok(())
     }
 
-    /// Writes the staged annotations for the credentials and the backend. Without them, a resource
-    /// that a request creates could not be found again after a crash.
+    /// Writes the staged annotations for the credentials, the backend and the plugin's state. Without
+    /// them, a resource that a request creates could not be found again after a crash.
     pub async fn store_records(&mut self, tracker: &mut Tracker) -> CallResult<()> {
         let stored = self.staged.base();
         let wanted = self.staged.wanted();
-        let changed = [CREDENTIALS, BACKEND]
+        let changed = [CREDENTIALS, BACKEND, state::ANNOTATION]
             .into_iter()
             .filter(|key| annotation(stored, key) != annotation(wanted, key));
         let records =

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::cluster_access::ClusterAccess;
 use super::debug_output::{Finding, Output, counted};
 use super::dns_label;
+use crate::capi::rules::operation::{Operation, State};
 use crate::debug::explain::ask::ask;
 use crate::debug::explain::explanation::{Answer, Explanation, Question};
 use crate::kube::{Api, Fence, Watched};
@@ -118,6 +119,11 @@ fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
         NextPass::Idle => "when what it read changes".into(),
     };
     field("Next pass", next);
+    if let Some(operation) = &explanation.operation {
+        let started = Timestamp::from_millisecond(operation.started_ms.cast_signed());
+        let age = distance(started.unwrap_or_default());
+        field("Operation", operation_text(operation, &age.to_string()));
+    }
     if let Some(secret) = &explanation.recording {
         field("Recording", format!("Secret {secret}"));
     }
@@ -142,6 +148,21 @@ fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
     section("What it read, and now waits on", reads.collect());
     section("Recent passes", past_passes.collect());
     text
+}
+
+fn operation_text(operation: &Operation, age: &str) -> String {
+    let job = operation.job.as_deref().unwrap_or_default();
+    let state = match operation.state {
+        State::Unanswered => "it got no answer, and may yet take effect".into(),
+        State::Running => format!("the job {job} is running"),
+        State::Succeeded => "it has succeeded".into(),
+        State::Failed => {
+            let cause = operation.message.as_deref().unwrap_or("no cause was given");
+            format!("the job {job} has failed: {cause}")
+        }
+    };
+    // Whoever can edit the object can write the annotation.
+    format!("{}, begun {age} ago; {state}", operation.name).replace(char::is_control, "?")
 }
 
 fn read_text(read: &Watched) -> String {

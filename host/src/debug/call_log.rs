@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kube::{CallResult, Side};
+use crate::kube::CallResult;
 use crate::reconcile::HostState;
 use crate::sandbox::{Call, HostCalls, Reply};
 
@@ -95,8 +95,10 @@ impl<H: CallLayer> HostCalls for CallLog<H> {
     async fn call(&mut self, call: Call) -> CallResult<Reply> {
         // No HTTP request counts as within the namespace. Its URL may come from the settings, or
         // name what another namespace has at the backend.
-        let is_about_own_cluster = matches!(call, Call::Context(..) | Call::BootstrapData)
-            || call.query().map(|query| query.side) == Some(Side::Workload);
+        let is_about_own_cluster = matches!(
+            call,
+            Call::Context(..) | Call::BootstrapData | Call::Operation(_)
+        ) || call.is_in_workload_cluster();
         let has_effect = call.has_external_effect();
         if has_effect {
             self.begin(&call);

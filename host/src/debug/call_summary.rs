@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::capi::rules::operation::OperationCall;
 use crate::kube::Side;
-use crate::sandbox::call::Namespace;
+use crate::sandbox::call::{Namespace, SharedCall};
 use crate::sandbox::{Call, HttpRequest, Query};
 use crate::util::Redactor;
 use crate::util::json_diff::Change;
@@ -37,7 +38,24 @@ impl Call {
             Self::ReportBackendUnavailable => "report that the backend is unavailable".into(),
             Self::SetReader(Some(reader)) => format!("set the reader {}", reader.user),
             Self::SetReader(None) => "remove the reader".into(),
-            Self::Stage(_) => "change the subject".into(),
+            Self::Stage(_) | Self::StageEdit(_) => "change the subject".into(),
+            Self::State => "read the state".into(),
+            Self::SetState(_) => "change the state".into(),
+            Self::ClaimAddress(_) => "claim an address".into(),
+            Self::SetNodeProviderId { id, .. } => format!("give a Node the provider ID {id}"),
+            Self::Operation(call) => match call {
+                OperationCall::Last => "read the operation".into(),
+                OperationCall::Check(name) => format!("ask whether it may {name}"),
+                OperationCall::Begin { name, .. } => format!("begin to {name}"),
+                OperationCall::Accept { .. } => "say that the request was accepted".into(),
+                OperationCall::Abort { .. } => "say that the request has failed".into(),
+                OperationCall::Report { state, .. } => format!("report the job as {state}"),
+                OperationCall::Restore(_) => "replace the operation".into(),
+            },
+            Self::Shared(SharedCall::Lock(_) | SharedCall::TryLock(_)) => "take a lock".into(),
+            Self::Shared(SharedCall::Unlock(_)) => "release a lock".into(),
+            Self::Shared(SharedCall::Get { .. }) => "read a shared result".into(),
+            Self::Shared(_) => "share a result".into(),
             Self::Save => "save the subject".into(),
             Self::SetCondition(it) => format!("set the condition {} to {}", it.type_, it.status),
             Self::RemoveCondition(type_) => format!("remove the condition {type_}"),
@@ -48,7 +66,7 @@ impl Call {
             Self::Get(query) => about("get", query),
             Self::List(query) => about("list", query),
             Self::Create(query, _) => about("create", query),
-            Self::Patch(query, _) => about("patch", query),
+            Self::Patch(query, _) | Self::Update(query, ..) => about("patch", query),
             Self::Delete(query) => about("delete", query),
             Self::Http(request) => request.summary(redactor),
             Self::Log(..) => "log".into(),

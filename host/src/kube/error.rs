@@ -18,6 +18,10 @@ pub enum Code {
     UnknownOutcome,
     NotOwner,
     WrongBackend,
+    /// The pass has to wait, which is no failure.
+    Pending,
+    /// An earlier attempt has failed, and is not made again yet.
+    Failed,
     /// Ends the pass instead of reaching the plugin.
     LimitExceeded,
     /// Code around the pass has stopped the plugin. The plugin never sees this either.
@@ -39,6 +43,8 @@ impl Code {
             Self::UnknownOutcome => "unknown-outcome",
             Self::NotOwner => "not-owner",
             Self::WrongBackend => "wrong-backend",
+            Self::Pending => "pending",
+            Self::Failed => "failed",
             Self::LimitExceeded => "limit-exceeded",
             Self::Cancelled => "cancelled",
         }
@@ -62,7 +68,7 @@ pub struct CallError {
     pub message: String,
     /// The API server's HTTP status, if it answered.
     pub status: Option<u16>,
-    /// The API server's reason, such as `AlreadyExists`.
+    /// The API server's reason, such as `AlreadyExists`, or that of a wait or an earlier failure.
     pub reason: Option<String>,
 }
 

@@ -162,6 +162,7 @@ impl Host<'_> {
             recorder,
             controllers: Default::default(),
             make_layer: controller_layer::factory(Arc::clone(&histories)),
+            locks: Arc::default(),
             outages: Default::default(),
             held_secrets: Queue::new(None, Arc::default()),
             plugin_namespace: Arc::clone(&self.options.plugin_namespace),

@@ -7,6 +7,7 @@ pub mod credentials;
 pub mod dispatch;
 pub mod http;
 pub mod layer;
+pub mod locks;
 pub mod metrics;
 mod outages;
 pub mod pass;

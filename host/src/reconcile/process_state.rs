@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::controller::RunningController;
 use super::layer::{LayerFactory, NoLayer};
+use super::locks::Locks;
 use super::outages::Outages;
 use super::queue::Queue;
 use crate::kube::cache::{Scope, Workloads};
@@ -36,6 +37,7 @@ pub struct Shared {
     pub controllers: WeakList<RunningController>,
     pub make_layer: LayerFactory,
     pub outages: Outages,
+    pub locks: Arc<Locks>,
     /// The queue of held Secrets that may have to be released.
     pub held_secrets: Arc<Queue>,
     pub plugin_namespace: Arc<str>,
@@ -60,6 +62,7 @@ impl Shared {
             controllers: WeakList::default(),
             make_layer: Box::new(|_| Box::new(NoLayer)),
             outages: Outages::default(),
+            locks: Arc::default(),
             held_secrets: Queue::new(None, Arc::default()),
             sync_period: Duration::MAX,
             concurrency: BTreeMap::new(),

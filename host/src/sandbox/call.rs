@@ -10,7 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::wasi_inputs::WasiInputs;
-use crate::capi::{Condition, ContractResult, CoreKind, Phase};
+use crate::capi::rules::operation::OperationCall;
+use crate::capi::{Cause, Condition, ContractResult, CoreKind, Phase};
 use crate::kube::events::Event;
 use crate::kube::{CallResult, Operator, Side};
 use crate::util::base64_bytes;
@@ -56,6 +57,19 @@ pub enum Call {
     ReportBackendUnavailable,
     SetReader(Option<Reader>),
     Stage(String),
+    StageEdit(Edit),
+    /// Answers `Json`.
+    State,
+    SetState(String),
+    /// Answers `Json` or `Nothing`.
+    ClaimAddress(String),
+    SetNodeProviderId {
+        node: String,
+        id: String,
+    },
+    /// `Last` answers `Json` or `Nothing`.
+    Operation(OperationCall),
+    Shared(SharedCall),
     Save,
     SetCondition(Condition),
     RemoveCondition(String),
@@ -70,6 +84,8 @@ pub enum Call {
     Create(Query, String),
     /// Answers `Json`.
     Patch(Query, String),
+    /// Has the object as it was read, and answers `Json`.
+    Update(Query, String, Edit),
     /// Answers `Flag`.
     Delete(Query),
     /// Answers `Http`.
@@ -114,6 +130,8 @@ impl Call {
         matches!(
             self,
             Self::Stage(_)
+                | Self::StageEdit(_)
+                | Self::SetState(_)
                 | Self::SetCondition(_)
                 | Self::RemoveCondition(_)
                 | Self::SetResult(_)
@@ -128,16 +146,26 @@ impl Call {
             self,
             Self::Create(..)
                 | Self::Patch(..)
+                | Self::Update(..)
+                | Self::ClaimAddress(_)
+                | Self::SetNodeProviderId { .. }
+                | Self::Operation(OperationCall::Begin { .. })
                 | Self::Delete(_)
                 | Self::Http(_)
                 | Self::SetReader(_)
         )
     }
 
+    pub fn is_in_workload_cluster(&self) -> bool {
+        matches!(self, Self::SetNodeProviderId { .. })
+            || self.query().map(|query| query.side) == Some(Side::Workload)
+    }
+
     pub fn query(&self) -> Option<&Query> {
         match self {
             Self::Get(query) | Self::List(query) | Self::Delete(query) => Some(query),
             Self::Create(query, _) | Self::Patch(query, _) => Some(query),
+            Self::Update(query, ..) => Some(query),
             Self::Event(query, _) => query.as_ref(),
             _ => None,
         }
@@ -167,6 +195,51 @@ pub enum Reply {
         name: String,
     },
     Http(HttpResponse),
+}
+
+impl Reply {
+    /// Returns the objects that a call of the interface `kube` has found or written.
+    pub fn objects(&self) -> Vec<serde_json::Value> {
+        let texts = match self {
+            Self::Json(json) => std::slice::from_ref(json),
+            Self::Page { items, .. } => items,
+            _ => &[],
+        };
+        let parse = |json: &String| serde_json::from_str(json).expect("the host has encoded it");
+        texts.iter().map(parse).collect()
+    }
+}
+
+/// The part of an object that a plugin's type models, before and after the plugin's edits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub before: String,
+    pub after: String,
+}
+
+/// The functions of the WIT interface `shared`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SharedCall {
+    Lock(String),
+    /// Answers `Flag`.
+    TryLock(String),
+    Unlock(String),
+    /// Answers `Json` or `Nothing`.
+    Get {
+        key: String,
+        member: Option<String>,
+    },
+    Put {
+        key: String,
+        value: String,
+        lifetime: Duration,
+    },
+    Fail {
+        key: String,
+        cause: Cause,
+        lifetime: Duration,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

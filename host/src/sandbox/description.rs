@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::{Grants, Rule, Verb};
 use super::rival::Rival;
+use crate::capi::rules::operation::Timing;
 use crate::capi::{ControllerSpec, KindSpec};
 use crate::kube::names::is_dns_label;
 use crate::util::format_version::Format;
@@ -13,6 +14,7 @@ use crate::util::format_version::Format;
 /// Each controller costs the host a watch. This is far more than any provider has.
 const MAX_CONTROLLERS: usize = 64;
 const MAX_RIVALS: usize = 16;
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -32,6 +34,8 @@ pub struct Description {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rivals: Vec<Rival>,
     #[serde(default)]
+    pub operations: Timing,
+    #[serde(default)]
     pub kinds: Vec<KindSpec>,
 }
 
@@ -50,6 +54,8 @@ pub enum DescriptionError {
     TooManyRivals,
     #[error("it asks for crossNamespace, which is the administrator's choice")]
     CrossNamespace,
+    #[error("operations.pollMs must be from 10 ms to a day, and operations.holdMs up to a day")]
+    Timing,
     #[error("controller {0:?} {1}")]
     Controller(String, &'static str),
     #[error("it has two controllers for {0}")]
@@ -73,6 +79,10 @@ impl Description {
         }
         if description.wanted_grants().cross_namespace {
             return Err(DescriptionError::CrossNamespace);
+        }
+        let Timing { poll_ms, hold_ms } = description.operations;
+        if !(10..=DAY_MS).contains(&poll_ms) || hold_ms > DAY_MS {
+            return Err(DescriptionError::Timing);
         }
         let mut names = BTreeSet::new();
         for controller in &description.controllers {

@@ -173,6 +173,8 @@ fn called_from_describe() -> Fault {
 fn request_size(call: &Call) -> usize {
     match call {
         Call::Stage(json) | Call::Create(_, json) | Call::Patch(_, json) => json.len(),
+        Call::SetState(json) | Call::ClaimAddress(json) => json.len(),
+        Call::StageEdit(edit) | Call::Update(_, _, edit) => edit.after.len(),
         Call::Http(request) => request.body.len(),
         Call::SetReader(Some(reader)) => {
             reader.user.len() + reader.secrets.iter().map(String::len).sum::<usize>()

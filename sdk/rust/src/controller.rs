@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::host::{self, Change, Phase};
 use crate::kube::Object;
@@ -37,7 +38,11 @@ pub trait Controller: Serialize + DeserializeOwned {
 /// Edit its fields, labels, annotations and owner references in place. Conditions and
 /// the results of the Cluster API contract are set through [`pass`](crate::pass).
 #[derive(Debug)]
-pub struct Subject<T>(Object<T>);
+pub struct Subject<T> {
+    object: Object<T>,
+    /// The object as it was last staged, if it has been since it was read.
+    staged: Option<Value>,
+}
 
 impl<T: Serialize + DeserializeOwned> Subject<T> {
     /// Writes the subject's changes so far to the API server. Call it before a side effect that the
@@ -50,16 +55,40 @@ impl<T: Serialize + DeserializeOwned> Subject<T> {
         Ok(())
     }
 
-    fn load() -> Result<Self> {
-        Object::read(host::with(|host| host.subject())?, &[]).map(Self)
-    }
-
-    fn stage(&mut self) -> Result<()> {
-        if let Some(patch) = self.0.changes()? {
-            host::with(|host| host.stage(Change::Patch(patch.clone())))?;
-            self.0.mark_sent(&patch);
+    /// Hands the changes so far to the host, which writes them with its next save. Call it before
+    /// you start an [`operation`](crate::operation) whose record needs them.
+    pub fn stage(&mut self) -> Result<()> {
+        let edit = match self.staged.clone() {
+            Some(before) => self.object.edit_since(before)?,
+            None => self.object.edit()?,
+        };
+        if let Some(edit) = edit {
+            let after = edit.after.clone();
+            host::with(|host| host.stage(Change::Edit(edit)))?;
+            self.staged = Some(after);
         }
         Ok(())
+    }
+
+    fn load() -> Result<Self> {
+        Ok(Self {
+            object: Object::read(host::with(|host| host.subject())?, &[])?,
+            staged: None,
+        })
+    }
+
+    /// Runs `edit` on the subject, and stages its changes even if it fails.
+    pub(crate) fn edit<R>(edit: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        let mut subject = Self::load()?;
+        let result = edit(&mut subject);
+        let staged = subject
+            .stage()
+            .map_err(|error| error.context("cannot record the changes"));
+        match (result, staged) {
+            (result, Ok(())) => result,
+            (Ok(_), Err(error)) => Err(error),
+            (Err(first), Err(second)) => Err(first.followed_by(&second)),
+        }
     }
 }
 
@@ -67,30 +96,20 @@ impl<T> Deref for Subject<T> {
     type Target = Object<T>;
 
     fn deref(&self) -> &Object<T> {
-        &self.0
+        &self.object
     }
 }
 
 impl<T> DerefMut for Subject<T> {
     fn deref_mut(&mut self) -> &mut Object<T> {
-        &mut self.0
+        &mut self.object
     }
 }
 
-/// Runs one pass of `C`, and stages its edits of the subject even if the pass fails.
 pub(crate) fn run<C: Controller>() -> Result<Progress> {
-    let mut subject = Subject::<C>::load()?;
-    let result = match host::with(|host| host.phase()) {
-        Phase::Normal => C::reconcile(&mut subject),
-        Phase::Delete => C::delete(&mut subject).map(Progress::without_value),
-        Phase::Paused => C::paused(&mut subject),
-    };
-    let staged = subject
-        .stage()
-        .map_err(|error| error.context("cannot record the changes"));
-    match (result, staged) {
-        (result, Ok(())) => result,
-        (Ok(_), Err(error)) => Err(error),
-        (Err(first), Err(second)) => Err(first.followed_by(&second)),
-    }
+    Subject::edit(|subject| match host::with(|host| host.phase()) {
+        Phase::Normal => C::reconcile(subject),
+        Phase::Delete => C::delete(subject).map(Progress::without_value),
+        Phase::Paused => C::paused(subject),
+    })
 }

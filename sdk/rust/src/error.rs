@@ -45,6 +45,10 @@ pub enum Code {
     NotOwner,
     /// Another installation of the backend holds the subject's resources.
     WrongBackend,
+    /// The pass has to wait. The SDK's functions return this as [`Progress`](crate::Progress).
+    Pending,
+    /// An earlier operation or shared fetch has failed, and is not tried again yet.
+    Failed,
 }
 
 impl Code {
@@ -91,9 +95,12 @@ impl Error {
             Code::UnknownOutcome => "UnknownOutcome",
             Code::NotOwner => "NotOwner",
             Code::WrongBackend => "WrongBackend",
+            Code::Pending => "Pending",
+            Code::Failed => "Failed",
         };
         Self {
             code: Some(code),
+            retry: code != Code::Failed,
             ..Self::new(reason, message)
         }
     }
@@ -103,7 +110,8 @@ impl Error {
         status: Option<u16>,
         api_reason: Option<String>,
     ) -> Self {
-        if let (Some(Code::Api), Some(reason)) = (self.code, &api_reason)
+        if let (Some(Code::Api | Code::Pending | Code::Failed), Some(reason)) =
+            (self.code, &api_reason)
             && !reason.is_empty()
         {
             self.reason.clone_from(reason);

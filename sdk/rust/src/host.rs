@@ -8,8 +8,10 @@ use serde_json::Value;
 use crate::capi::{Address, Bootstrap, FailureDomain};
 use crate::http::{Request, Response};
 use crate::kube::{Condition, Kind, Operator};
+use crate::rules::node::NodeSelector;
+use crate::rules::operation::OperationCall;
 use crate::runtime::{EventType, Level};
-use crate::{Mark, Reader, Result};
+use crate::{Error, Mark, Reader, Result};
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use crate::testing::with_host as with;
@@ -37,6 +39,11 @@ pub(crate) trait Host {
     fn set_reader(&mut self, reader: Option<Reader>) -> Result<()>;
     fn stage(&mut self, change: Change) -> Result<()>;
     fn save(&mut self) -> Result<()>;
+    fn state(&mut self) -> Result<Value>;
+    fn claim_address(&mut self, request: &Value) -> Result<Option<Value>>;
+    fn set_node_provider_id(&mut self, node: &NodeSelector, id: &str) -> Result<()>;
+    fn operation(&mut self, call: OperationCall) -> Result<Option<Value>>;
+    fn shared(&mut self, call: SharedCall<'_>) -> Result<Option<Value>>;
     fn remove_condition(&mut self, type_: &str);
     fn block_move(&mut self, blocked: bool);
     fn requeue_after(&mut self, delay: Duration);
@@ -44,7 +51,7 @@ pub(crate) trait Host {
     fn get(&mut self, query: &Query) -> Result<Option<Value>>;
     fn list(&mut self, query: &Query) -> Result<(Vec<Value>, Option<String>)>;
     fn create(&mut self, query: &Query, object: &Value) -> Result<Value>;
-    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value>;
+    fn update(&mut self, query: &Query, stored: &Value, edit: &Edit) -> Result<Value>;
     fn delete(&mut self, query: &Query) -> Result<bool>;
 
     fn send(&mut self, request: &Request) -> Result<Response>;
@@ -74,7 +81,8 @@ pub(crate) enum Phase {
 
 /// A change to the subject that the host may refuse.
 pub(crate) enum Change {
-    Patch(Value),
+    Edit(Edit),
+    State(Value),
     Condition(Condition),
     Backend(String),
     Provisioned,
@@ -84,6 +92,24 @@ pub(crate) enum Change {
     ControlPlaneEndpoint { host: String, port: u16 },
     FailureDomains(Vec<FailureDomain>),
     TerminalFailure { reason: String, message: String },
+}
+
+/// The part of an object that a plugin's type models, before and after the plugin's edits.
+pub(crate) struct Edit {
+    pub before: Value,
+    pub after: Value,
+}
+
+/// The functions of the WIT interface `shared`.
+pub(crate) enum SharedCall<'a> {
+    Lock(&'a str),
+    /// Answers a boolean.
+    TryLock(&'a str),
+    Unlock(&'a str),
+    /// Has a key and a member, and answers the result if there is one.
+    Get(&'a str, Option<&'a str>),
+    Put(&'a str, &'a Value, Duration),
+    Fail(&'a str, &'a Error, Duration),
 }
 
 /// The objects that a Kubernetes call applies to.

@@ -22,15 +22,24 @@ mod controller;
 mod error;
 mod host;
 pub mod http;
+pub mod ipam;
+mod json;
 pub mod kube;
 mod mark;
+pub mod operation;
 pub mod pass;
 pub mod plugin;
 pub mod prelude;
 mod progress;
 mod provider;
 mod reader;
+#[cfg_attr(
+    target_family = "wasm",
+    allow(dead_code, reason = "the fake host uses most of it")
+)]
+mod rules;
 pub mod runtime;
+pub mod shared;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 pub mod time;

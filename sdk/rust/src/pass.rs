@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::capi::{Address, FailureDomain};
 use crate::host::{self, Change};
 use crate::kube::Condition;
-use crate::{Code, Mark, Reader, Result};
+use crate::rules::node::NodeSelector;
+use crate::{Code, Error, Mark, Progress, Reader, Result, Subject};
 
 /// Returns the plugin's settings, with Secret references resolved.
 ///
@@ -82,6 +84,47 @@ pub fn report_backend_unavailable() {
 /// [`readers`](crate::plugin::Permissions::readers).
 pub fn set_reader(reader: Option<Reader>) -> Result<()> {
     host::with(|host| host.set_reader(reader))
+}
+
+/// Returns the plugin's own state of the subject, which is an empty object at first.
+pub fn state<S: DeserializeOwned>() -> Result<S> {
+    serde_json::from_value(host::with(|host| host.state())?).map_err(|error| {
+        let message = format!("cannot decode the provider's state: {error}");
+        Error::no_retry("InvalidState", message)
+    })
+}
+
+/// Replaces the state with a struct or a map of up to 16 KiB. It survives a move and a restore,
+/// and is stored before the next HTTP request other than a `GET` or a `HEAD`. Users see it in
+/// `status.providerState`, so put no secret in it.
+pub fn set_state(state: &impl Serialize) -> Result<()> {
+    stage(Change::State(serde_json::to_value(state)?))
+}
+
+/// Runs `edit` on the subject as it is stored, and stages its changes even if it fails. A provider
+/// needs this only to write fields that its CRD prescribes. `T` is as in
+/// [`Controller`](crate::Controller).
+pub fn edit<T: Serialize + DeserializeOwned, R>(
+    edit: impl FnOnce(&mut Subject<T>) -> Result<R>,
+) -> Result<R> {
+    Subject::edit(edit)
+}
+
+/// Gives the workload cluster's Node of this name its provider ID, and waits until there is such a
+/// Node. It fails with [`Code::NotOwner`] if the Node has another ID. It needs
+/// [`Permissions::nodes`](crate::plugin::Permissions::nodes).
+pub fn set_node_provider_id(node: &str, id: &str) -> Result<Progress> {
+    identify_node(&NodeSelector::Name(node.to_owned()), id)
+}
+
+/// Works like [`set_node_provider_id`], for the one Node that has this label.
+pub fn set_node_provider_id_by_label(key: &str, value: &str, id: &str) -> Result<Progress> {
+    let labels = [(key.to_owned(), value.to_owned())];
+    identify_node(&NodeSelector::Labels(labels.into()), id)
+}
+
+fn identify_node(node: &NodeSelector, id: &str) -> Result<Progress> {
+    Progress::of(host::with(|host| host.set_node_provider_id(node, id)))
 }
 
 /// Sets a condition on the subject. If the CRD has no conditions, the host reports each change as

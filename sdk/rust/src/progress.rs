@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Result;
+use crate::{Code, Result};
 
 /// The result of a pass or a step that did not fail: it is either done or waiting.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,6 +98,24 @@ impl<T> Progress<T> {
             wait.message = message.into();
         }
         self
+    }
+
+    /// Replaces the reason that the host shows on the subject while it waits.
+    pub fn with_reason(mut self, reason: impl Into<String>) -> Self {
+        if let Self::Waiting(wait) = &mut self {
+            wait.reason = reason.into();
+        }
+        self
+    }
+
+    /// Turns a host call's error into a wait, if that is what its code means.
+    pub(crate) fn of(result: Result<T>) -> Result<Self> {
+        match result {
+            Err(error) if error.code() == Some(Code::Pending) => {
+                Ok(wait(error.reason()).because(error.to_string()))
+            }
+            result => result.map(Self::Done),
+        }
     }
 
     /// Runs the next step if this one is done, and otherwise returns the wait.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::host;
+pub use crate::shared::Lease;
 
 /// The severity of a log line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,28 +65,4 @@ pub fn memo_set(key: &str, value: &[u8], lifetime: Duration) {
 /// refresh the same thing, this picks one of them.
 pub fn memo_add(key: &str, value: &[u8], lifetime: Duration) -> bool {
     host::with(|host| host.memo_add(key, value, lifetime))
-}
-
-/// A lock that keeps other passes of this revision out of a step until it is dropped.
-///
-/// It is stored in the memo, which may evict it, so it makes a race rare but cannot rule one out.
-#[derive(Debug)]
-#[must_use]
-pub struct Lease(String);
-
-impl Lease {
-    /// The time after which the lease expires if its pass is interrupted. It equals the default
-    /// time limit of a pass.
-    pub const LONGEST: Duration = Duration::from_secs(2 * 60);
-
-    /// Takes the lease unless another pass holds it.
-    pub fn take(key: &str) -> Option<Self> {
-        memo_add(key, &[], Self::LONGEST).then(|| Self(key.to_owned()))
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        memo_set(&self.0, &[], Duration::ZERO);
-    }
 }

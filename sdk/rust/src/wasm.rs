@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use self::bindings::capwasm::plugin::{http, kube, pass, runtime, types};
+use self::bindings::capwasm::plugin::{http, kube, operation, pass, runtime, shared, types};
 use crate::capi::Bootstrap;
-use crate::host::{Change, Host, Phase, Query, Scope};
+use crate::host::{Change, Edit, Host, Phase, Query, Scope, SharedCall};
 use crate::http::{Request, Response};
 use crate::kube::Operator;
 use crate::progress::Outcome;
+use crate::rules::node::NodeSelector;
+use crate::rules::operation::OperationCall;
 use crate::runtime::{EventType, Level};
 use crate::{Code, Error, Mark, Plugin, Reader, Result};
 
@@ -139,7 +141,10 @@ impl Host for Imports {
 
     fn stage(&mut self, change: Change) -> Result<()> {
         match change {
-            Change::Patch(patch) => pass::stage(&patch.to_string()),
+            Change::Edit(Edit { before, after }) => {
+                pass::stage_edit(&before.to_string(), &after.to_string())
+            }
+            Change::State(state) => pass::set_state(&state.to_string()),
             Change::Condition(condition) => pass::set_condition(&pass::Condition {
                 type_: condition.type_,
                 status: condition.status,
@@ -180,6 +185,65 @@ impl Host for Imports {
         pass::save().map_err(error)
     }
 
+    fn state(&mut self) -> Result<Value> {
+        parse(pass::state().map_err(error)?)
+    }
+
+    fn claim_address(&mut self, request: &Value) -> Result<Option<Value>> {
+        let found = pass::claim_address(&request.to_string()).map_err(error)?;
+        found.map(parse).transpose()
+    }
+
+    fn set_node_provider_id(&mut self, node: &NodeSelector, id: &str) -> Result<()> {
+        pass::set_node_provider_id(&serde_json::to_string(node)?, id).map_err(error)
+    }
+
+    fn operation(&mut self, call: OperationCall) -> Result<Option<Value>> {
+        let result = match call {
+            OperationCall::Last => return operation::last().map_err(error)?.map(parse).transpose(),
+            OperationCall::Check(name) => operation::check(&name),
+            OperationCall::Begin {
+                name,
+                repeatable,
+                data,
+            } => operation::begin(&name, repeatable, data.as_deref()),
+            OperationCall::Accept { job, data } => {
+                operation::accept(job.as_deref(), data.as_deref())
+            }
+            OperationCall::Abort { refused } => operation::abort(refused),
+            OperationCall::Report {
+                state,
+                reason,
+                message,
+            } => operation::report(&state, &reason, &message),
+            OperationCall::Restore(json) => operation::restore(json.as_deref()),
+        };
+        result.map(|()| None).map_err(error)
+    }
+
+    fn shared(&mut self, call: SharedCall<'_>) -> Result<Option<Value>> {
+        match call {
+            SharedCall::Lock(key) => shared::lock(key).map_err(error)?,
+            SharedCall::TryLock(key) => {
+                return Ok(Some(shared::try_lock(key).map_err(error)?.into()));
+            }
+            SharedCall::Unlock(key) => shared::unlock(key),
+            SharedCall::Get(key, member) => {
+                return shared::get(key, member)
+                    .map_err(error)?
+                    .map(parse)
+                    .transpose();
+            }
+            SharedCall::Put(key, value, lifetime) => {
+                shared::put(key, &value.to_string(), millis(lifetime)).map_err(error)?;
+            }
+            SharedCall::Fail(key, cause, lifetime) => {
+                shared::fail(key, cause.reason(), &cause.to_string(), millis(lifetime));
+            }
+        }
+        Ok(None)
+    }
+
     fn remove_condition(&mut self, type_: &str) {
         pass::remove_condition(type_);
     }
@@ -209,8 +273,9 @@ impl Host for Imports {
         parse(kube::create(&to_wit_query(query), &object.to_string()).map_err(error)?)
     }
 
-    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
-        parse(kube::patch(&to_wit_query(query), &patch.to_string()).map_err(error)?)
+    fn update(&mut self, query: &Query, stored: &Value, edit: &Edit) -> Result<Value> {
+        let [stored, before, after] = [stored, &edit.before, &edit.after].map(Value::to_string);
+        parse(kube::update(&to_wit_query(query), &stored, &before, &after).map_err(error)?)
     }
 
     fn delete(&mut self, query: &Query) -> Result<bool> {
@@ -375,6 +440,8 @@ fn error(error: types::Error) -> Error {
         "not-sent" => Code::NotSent,
         "not-owner" => Code::NotOwner,
         "wrong-backend" => Code::WrongBackend,
+        "pending" => Code::Pending,
+        "failed" => Code::Failed,
         _ => Code::UnknownOutcome,
     };
     Error::from_host(code, error.message()).with_api_response(error.status(), error.reason())

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::capi::rules::operation::Operation;
 use crate::debug::call_log::LoggedCall;
 use crate::kube::Watched;
 use crate::reconcile::{NextPass, PassResult, PassState};
@@ -49,6 +50,9 @@ pub struct Explanation {
     /// What the last pass read. A change of any of it causes another pass.
     pub reads: Vec<Watched>,
     pub next: NextPass,
+    /// The change in the backend that the object has begun last, unless it is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
     /// The Secret with the object's recorded passes, as `NAMESPACE/NAME`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,

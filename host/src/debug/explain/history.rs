@@ -133,6 +133,7 @@ impl History {
             calls,
             reads,
             next,
+            operation: None,
             recording: entry.recording.clone().filter(|_| is_admin),
         })
     }

@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 use super::explanation::{Answer, Question};
 use super::history::Histories;
 use crate::capi::core_api;
+use crate::capi::rules::operation::Operation as BackendOperation;
 use crate::kube::cache::{Operation, Write};
 use crate::kube::metadata::is_terminating;
 use crate::kube::names::is_object_name;
@@ -115,7 +116,10 @@ impl Inquiries {
                 let namespace = key.namespace().filter(|_| resource.namespaced);
                 let key = Key::new(namespace.unwrap_or_default(), &key.name);
                 match history.explain(&key, is_admin) {
-                    Some(explanation) => answer.explanations.push(explanation),
+                    Some(mut explanation) => {
+                        explanation.operation = self.operation_of(&resource, &key).await;
+                        answer.explanations.push(explanation);
+                    }
                     None => unreadable = self.why_left_out(&resource, &key).or(unreadable),
                 }
             }
@@ -140,6 +144,12 @@ impl Inquiries {
             }
         });
         answer
+    }
+
+    async fn operation_of(&self, resource: &Arc<Resource>, key: &Key) -> Option<BackendOperation> {
+        let cache = &self.shared.clusters.management;
+        let subject = Tracker::default().value(cache, resource, key).await;
+        BackendOperation::of(&subject.ok()??).ok()?
     }
 
     fn why_left_out(&self, resource: &Resource, key: &Key) -> Option<CallError> {

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::recording::Recording;
 use crate::kube::{CallResult, Code};
-use crate::sandbox::call::Level;
+use crate::sandbox::call::{Edit, Level};
 use crate::sandbox::{Call, Ending, HostCalls, Reply, WasiInputs};
-use crate::util::Digest;
 use crate::util::json_diff::Change;
+use crate::util::{Digest, merge_patch};
 
 pub struct Replay {
     pub recording: Recording,
@@ -177,10 +177,19 @@ fn comparable(call: &Call) -> Value {
         let fallback = |_| json!(str::from_utf8(text).map_or_else(|_| json!(text), Value::from));
         serde_json::from_slice(text).unwrap_or_else(fallback)
     };
+    // Builds may also differ in the fields that they model and leave unchanged.
+    let patch_of = |edit: &Edit| {
+        let before = parsed(edit.before.as_bytes());
+        merge_patch::diff(&before, &parsed(edit.after.as_bytes()))
+    };
     match call {
         Call::Stage(patch) => json!({"stage": parsed(patch.as_bytes())}),
         Call::Create(query, object) => json!({"query": query, "object": parsed(object.as_bytes())}),
         Call::Patch(query, patch) => json!({"query": query, "patch": parsed(patch.as_bytes())}),
+        Call::StageEdit(edit) => json!({"stage": patch_of(edit)}),
+        Call::Update(query, _, edit) => json!({"query": query, "patch": patch_of(edit)}),
+        Call::SetState(state) => json!({"state": parsed(state.as_bytes())}),
+        Call::ClaimAddress(request) => json!({"claim": parsed(request.as_bytes())}),
         Call::Http(request) => {
             let mut json = json!(request);
             json["body"] = parsed(&request.body);

@@ -93,7 +93,7 @@ impl Departure {
         // These hold secrets in encodings of their own. The summary shows a URL's parameters.
         let is_opaque = |event: &ReplayEvent| match event {
             ReplayEvent::Call(call) => match **call {
-                Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. } => true,
+                Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. } | Call::Shared(_) => true,
                 _ => call.query().is_some_and(|query| query.kind == "Secret"),
             },
             ReplayEvent::End(_) => false,

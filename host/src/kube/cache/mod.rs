@@ -35,6 +35,6 @@ pub use quotas::{CacheLimits, Quotas};
 pub use selection_views::fingerprint;
 pub use store::{Observer, Store, WatchState, no_room_for};
 pub use subscription_summary::{Interest, Watched};
-pub use tracker::{AwaitedServers, Freshness, Interceptor, Read, Subscriptions, Tracker};
+pub use tracker::{Awaited, Freshness, Interceptor, Read, Subscriptions, Tracker};
 pub use workload_clusters::Workloads;
 pub use write_through::{Operation, Stored, Write};

@@ -74,10 +74,10 @@ pub trait Interceptor: Send + Sync {
     ) -> CallResult<Stored>;
 }
 
-/// Servers other than an API server, which did not answer during a pass.
-pub trait AwaitedServers: Send + Sync {
-    /// Has `trigger` fired when one of them recovers, for as long as `self` is kept.
-    fn fire_on_recovery(&mut self, trigger: &Trigger);
+/// What a pass has missed and no watch shows: a silent server, or a lock.
+pub trait Awaited: Send + Sync {
+    /// Has `trigger` fired when it is available again, for as long as `self` is kept.
+    fn fire_when_available(&mut self, trigger: &Trigger);
 }
 
 /// Makes the reads and writes of one pass, and remembers them for [`Subscriptions::renew`].
@@ -88,7 +88,7 @@ pub struct Tracker {
     plugin: Option<Account>,
     /// The workload cluster that was used, and whether it failed to answer.
     workload: Option<(Arc<Cache>, bool)>,
-    awaited: Option<Box<dyn AwaitedServers>>,
+    awaited: Vec<Box<dyn Awaited>>,
     writes: Vec<JoinHandle<()>>,
     interceptor: Option<Arc<dyn Interceptor>>,
 }
@@ -99,9 +99,9 @@ impl Tracker {
         self.interceptor = Some(interceptor);
     }
 
-    /// Has the subject queued again when one of `servers` recovers.
-    pub fn wait_for(&mut self, servers: impl AwaitedServers + 'static) {
-        self.awaited = Some(Box::new(servers));
+    /// Has the subject queued again when `awaited` is available.
+    pub fn wait_for(&mut self, awaited: impl Awaited + 'static) {
+        self.awaited.push(Box::new(awaited));
     }
 
     /// Charges later reads to a plugin's quota, or with `None` to the host, which has no limit.
@@ -306,7 +306,7 @@ pub struct Subscriptions {
     reads: Vec<Subscription>,
     /// Keeps the connection, and so its watches, alive.
     workload: Option<(Arc<Cache>, Option<Registration>)>,
-    awaited: Option<Box<dyn AwaitedServers>>,
+    awaited: Vec<Box<dyn Awaited>>,
 }
 
 impl Subscriptions {
@@ -338,8 +338,8 @@ impl Subscriptions {
         }
         // Earlier servers are not kept, or one whose grant is gone would still be probed.
         self.awaited = tracker.awaited;
-        if let Some(servers) = &mut self.awaited {
-            servers.fire_on_recovery(trigger);
+        for awaited in &mut self.awaited {
+            awaited.fire_when_available(trigger);
         }
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());

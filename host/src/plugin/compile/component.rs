@@ -24,6 +24,8 @@ const WIT: &str = concat!(
     include_str!("../../../wit/kube.wit"),
     include_str!("../../../wit/http.wit"),
     include_str!("../../../wit/runtime.wit"),
+    include_str!("../../../wit/operation.wit"),
+    include_str!("../../../wit/shared.wit"),
 );
 
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";

@@ -31,7 +31,7 @@ impl BackendHealth {
         }
     }
 
-    fn is_down(self) -> bool {
+    pub(super) fn is_down(self) -> bool {
         self.is_reported_unavailable
             || self.is_last_unanswered
             || (self.was_refused && !self.was_served)

@@ -4,21 +4,25 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backend::BackendHealth;
+use super::shared::PassLocks;
 use super::target::{check_text_size, json_object};
 use crate::capi::gates::data_secret_name;
+use crate::capi::rules::Stop;
+use crate::capi::rules::operation::OperationState;
 use crate::capi::{
-    Condition, Context, ContractResult, CoreKind, Phase, Refusal, Subject, conditions,
+    Cause, Condition, Context, ContractResult, CoreKind, Phase, Refusal, Subject, conditions,
     provider_results,
 };
 use crate::kube::events::{Event, Notice};
 use crate::kube::protected::check_secret;
-use crate::kube::{CallError, CallResult, Code, Freshness, Key, Resource, Side, Tracker};
+use crate::kube::{CallError, CallResult, Code, Freshness, Key, Resource, Tracker};
 use crate::reconcile::credentials::Credentials;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::RevisionMetrics;
 use crate::reconcile::pass::PassOptions;
 use crate::reconcile::process_state::Clusters;
 use crate::reconcile::revision::environment::Environment;
+use crate::reconcile::revision::memo::MemoValue;
 use crate::reconcile::sharing::Denials;
 use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
 use crate::sandbox::call::Level;
@@ -49,6 +53,8 @@ pub struct HostState {
     /// Knows every secret that the pass has read.
     pub redactor: Redactor,
     pub backend: BackendHealth,
+    pub operation: OperationState,
+    pub locks: PassLocks,
     /// The HTTP origins that have not answered.
     pub unanswered: Unanswered,
     /// If this is set, every HTTP request gets it as its answer, and none is sent.
@@ -69,10 +75,12 @@ pub struct HostState {
 #[async_trait::async_trait]
 impl HostCalls for HostState {
     async fn call(&mut self, call: Call) -> CallResult<Reply> {
-        let is_workload = call.query().map(|query| query.side) == Some(Side::Workload);
+        let is_workload = call.is_in_workload_cluster();
         self.queried_namespace = None;
         let result = self.answer(call).await;
-        if let Err(error) = &result {
+        if let Err(error) = &result
+            && !matches!(error.code, Code::Pending | Code::Failed)
+        {
             self.metrics.call_failed(error.code);
         }
         let limit = self.environment.limits.subscriptions;
@@ -95,6 +103,43 @@ impl HostState {
         let message = shorten(self.redactor.clean(message), 16 * MAX_MESSAGE_BYTES);
         let message = self.environment.setting_urls.hide(message);
         shorten(message, MAX_MESSAGE_BYTES)
+    }
+
+    pub fn sanitize_cause(&self, cause: Cause) -> Cause {
+        let reason = self.redactor.clean(cause.reason);
+        Cause::new(&reason, self.sanitize(cause.message))
+    }
+
+    /// Returns the error that tells the plugin of `stop`, and arranges the pass after it.
+    pub(super) fn stopped(&mut self, stop: Stop) -> CallError {
+        let (code, reason, message, delay) = match stop {
+            Stop::Invalid(message) => (Code::Invalid, None, message, None),
+            Stop::NotOwner(message) => (Code::NotOwner, None, message, None),
+            Stop::Pending {
+                reason,
+                message,
+                delay,
+            } => (Code::Pending, Some(reason.into()), message, delay),
+            Stop::Failed {
+                reason,
+                message,
+                delay,
+            } => (Code::Failed, Some(reason), message, Some(delay)),
+        };
+        delay.inspect(|delay| self.requeue_within(*delay));
+        CallError {
+            reason,
+            ..code.because(self.sanitize(message))
+        }
+    }
+
+    fn requeue_within(&mut self, delay: Duration) {
+        self.requeue_after = Some(self.requeue_after.map_or(delay, |set| set.min(delay)));
+    }
+
+    pub(super) async fn save(&mut self) -> CallResult<()> {
+        self.check_provider_id().await?;
+        self.subject.save(&mut self.tracker).await
     }
 
     /// Adds a Warning event of the host's own about the subject.
@@ -161,10 +206,16 @@ impl HostState {
                 Ok(Reply::Nothing)
             }
             Call::SetReader(reader) => self.set_reader(reader).await.map(nothing),
-            Call::Save => {
-                self.check_provider_id().await?;
-                self.subject.save(&mut self.tracker).await.map(nothing)
+            Call::Save => self.save().await.map(nothing),
+            Call::StageEdit(edit) => self.stage_edit(&edit).map(nothing),
+            Call::State => self.provider_state(),
+            Call::SetState(state) => self.set_state(&state).map(nothing),
+            Call::ClaimAddress(request) => self.claim_address(&request).await,
+            Call::SetNodeProviderId { node, id } => {
+                self.set_node_provider_id(&node, &id).await.map(nothing)
             }
+            Call::Operation(call) => self.operation_call(call).await,
+            Call::Shared(call) => self.shared_call(call).await,
             Call::SetCondition(condition) => self.set_condition(condition).map(nothing),
             Call::RemoveCondition(type_) => {
                 self.subject.staged.remove_condition(type_);
@@ -176,13 +227,14 @@ impl HostState {
                 Ok(Reply::Nothing)
             }
             Call::RequeueAfter(delay) => {
-                self.requeue_after = Some(self.requeue_after.map_or(delay, |set| set.min(delay)));
+                self.requeue_within(delay);
                 Ok(Reply::Nothing)
             }
             Call::Get(query) => self.get(query).await,
             Call::List(query) => self.list(query).await,
             Call::Create(query, object) => self.create(query, &object).await,
             Call::Patch(query, patch) => self.patch(query, &patch).await,
+            Call::Update(query, stored, edit) => self.update(query, &stored, &edit).await,
             Call::Delete(query) => self.delete(query).await,
             Call::Http(request) => self.send_http(request).await.map(Reply::Http),
             Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
@@ -210,7 +262,7 @@ impl HostState {
                 let sets = replace || memo.get(&key, now).is_none();
                 if sets {
                     let namespace = &self.subject.stored().key.namespace;
-                    memo.set(namespace, &key, value, lifetime, now);
+                    memo.set(namespace, &key, MemoValue::Bytes(value), lifetime, now);
                 }
                 Ok(Reply::Flag(sets))
             }

@@ -12,7 +12,8 @@ impl HostState {
     pub(super) async fn send_http(&mut self, request: HttpRequest) -> CallResult<HttpResponse> {
         self.hold_credentials().await?;
         // For a GET or HEAD, the host's annotations wait for the subject's next write.
-        if !request.is_read_only() {
+        let is_read_only = request.is_read_only();
+        if !is_read_only {
             let stored = self.subject.store_records(&mut self.tracker).await;
             stored.map_err(|error| Code::NotSent.because(error.message))?;
         }
@@ -21,6 +22,15 @@ impl HostState {
             None => self.environment.send(request, &mut self.unanswered).await,
         };
         self.backend.note(&result);
+        match &result {
+            Ok(response) => self
+                .operation
+                .note_request(is_read_only, Some(response.status)),
+            Err(error) if matches!(error.code, Code::UnknownOutcome | Code::TooLarge) => {
+                self.operation.note_request(is_read_only, None);
+            }
+            Err(_) => {}
+        }
         match &result {
             Ok(response) => self.metrics.http_call(Some(response.status)),
             Err(error) if matches!(error.code, Code::NotGranted | Code::Invalid) => {}

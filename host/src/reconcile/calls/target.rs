@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::kube::names::{is_dns_label, is_object_name};
@@ -233,4 +234,8 @@ pub(super) fn json_object(text: &str) -> CallResult<Value> {
         return Err(invalid("the body and its metadata must be JSON objects"));
     }
     Ok(value)
+}
+
+pub(super) fn parse_argument<T: DeserializeOwned>(what: &str, json: &str) -> CallResult<T> {
+    serde_json::from_str(json).map_err(|error| invalid(format!("{what} is invalid: {error}")))
 }

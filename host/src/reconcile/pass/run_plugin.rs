@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::ActivePass;
 use super::summary::Step;
 use crate::capi::credentials::{CREDENTIALS, parse_key_list};
+use crate::capi::rules::operation::OperationState;
 use crate::capi::{Cause, Context, Outcome, Phase, Subject};
+use crate::reconcile::calls::shared::PassLocks;
 use crate::reconcile::supervisor::RevisionEvent;
 use crate::reconcile::{ControllerConfig, HostState, Next, PluginRunner, Priority};
 use crate::sandbox::{Fault, HostCalls, RunResult};
@@ -43,7 +45,8 @@ impl ActivePass<'_> {
         context: Context,
         phase: Phase,
     ) -> Step<HostState> {
-        let environment = &self.config.revision.environment;
+        let revision = &self.config.revision;
+        let environment = &revision.environment;
         let mut host = HostState {
             subject,
             context,
@@ -61,6 +64,8 @@ impl ActivePass<'_> {
             requeue_after: None,
             lacked_rbac: false,
             backend: Default::default(),
+            operation: OperationState::new(revision.description.operations),
+            locks: PassLocks::new(Arc::clone(&self.shared.locks), Arc::clone(&revision.plugin)),
             unanswered: Default::default(),
             fixed_http_response: None,
             credentials: Default::default(),
@@ -111,10 +116,16 @@ impl ActivePass<'_> {
         host: &mut HostState,
         result: Result<Outcome, Fault>,
     ) -> Outcome {
-        let mut outcome = result.unwrap_or_else(|fault| {
-            host.subject.discard_staged();
-            Outcome::retry(fault.cause(&self.config.revision))
-        });
+        let mut outcome = match result {
+            Ok(mut outcome) => {
+                host.finish_operation(&mut outcome);
+                outcome
+            }
+            Err(fault) => {
+                host.subject.discard_staged();
+                Outcome::retry(fault.cause(&self.config.revision))
+            }
+        };
         if let Err(error) = host.check_provider_id().await {
             outcome = match &host.refusal {
                 Some((_, refusal)) => refusal.outcome(),
@@ -128,8 +139,7 @@ impl ActivePass<'_> {
             host.denials.mention_withheld_settings(cause);
         }
         if let Some(cause) = outcome.cause_mut() {
-            let reason = host.redactor.clean(cause.reason.clone());
-            *cause = Cause::new(&reason, host.sanitize(cause.message.clone()));
+            *cause = host.sanitize_cause(cause.clone());
         }
         if host.lacked_rbac {
             self.config.listener.notify(RevisionEvent::MissingRbac);

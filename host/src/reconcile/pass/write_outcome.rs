@@ -25,6 +25,10 @@ impl ActivePass<'_> {
             _ => None,
         };
         host.tracker.wait_for(host.unanswered);
+        // The locks that the pass holds stay in `host` until the subject is saved.
+        if let Some(sleeper) = host.locks.missed.take() {
+            host.tracker.wait_for(sleeper);
+        }
         *self.request.tracker = host.tracker;
         self.events.add(host.notices, host.redactor);
 

@@ -2,7 +2,7 @@
 
 pub mod authorizer;
 pub mod environment;
-mod memo;
+pub mod memo;
 pub mod repeated_failures;
 pub mod settings;
 

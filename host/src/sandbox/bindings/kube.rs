@@ -6,7 +6,7 @@ use wasmtime::component::Resource;
 use super::capwasm::plugin::kube as wit;
 use super::{Fallible, Guest, QueryResource, take};
 use crate::kube::{Operator, Side};
-use crate::sandbox::call::{Call, Namespace, Query, Reply, Requirement};
+use crate::sandbox::call::{Call, Edit, Namespace, Query, Reply, Requirement};
 
 type Handle = Resource<QueryResource>;
 
@@ -30,6 +30,18 @@ impl wit::Host for Guest {
 
     async fn patch(&mut self, query: Handle, patch: String) -> Fallible<String> {
         let call = Call::Patch(self.resource(&query)?.clone(), patch);
+        self.try_call(call, take!(Reply::Json(json) => json)).await
+    }
+
+    async fn update(
+        &mut self,
+        query: Handle,
+        stored: String,
+        before: String,
+        after: String,
+    ) -> Fallible<String> {
+        let query = self.resource(&query)?.clone();
+        let call = Call::Update(query, stored, Edit { before, after });
         self.try_call(call, take!(Reply::Json(json) => json)).await
     }
 

@@ -3,8 +3,10 @@
 
 mod http;
 mod kube;
+mod operation;
 mod pass;
 mod runtime;
+mod shared;
 
 use std::time::Duration;
 

@@ -6,7 +6,7 @@ use super::capwasm::plugin::pass as wit;
 use super::{Fallible, Guest, millis, nothing, take};
 use crate::capi::provider_results::FailureDomain;
 use crate::capi::{Condition, ContractResult, CoreKind, Phase};
-use crate::sandbox::call::{Call, Reader, Reply};
+use crate::sandbox::call::{Call, Edit, Reader, Reply};
 
 impl Guest {
     async fn context(&mut self, kind: CoreKind, fields: Vec<String>) -> Fallible<Option<String>> {
@@ -103,6 +103,30 @@ impl wit::Host for Guest {
 
     async fn stage(&mut self, patch: String) -> Fallible<()> {
         self.try_call(Call::Stage(patch), nothing).await
+    }
+
+    async fn stage_edit(&mut self, before: String, after: String) -> Fallible<()> {
+        let call = Call::StageEdit(Edit { before, after });
+        self.try_call(call, nothing).await
+    }
+
+    async fn state(&mut self) -> Fallible<String> {
+        self.try_call(Call::State, take!(Reply::Json(json) => json))
+            .await
+    }
+
+    async fn set_state(&mut self, state: String) -> Fallible<()> {
+        self.try_call(Call::SetState(state), nothing).await
+    }
+
+    async fn claim_address(&mut self, request: String) -> Fallible<Option<String>> {
+        let take = take!(Reply::Json(json) => json, or none);
+        self.try_call(Call::ClaimAddress(request), take).await
+    }
+
+    async fn set_node_provider_id(&mut self, node: String, id: String) -> Fallible<()> {
+        let call = Call::SetNodeProviderId { node, id };
+        self.try_call(call, nothing).await
     }
 
     async fn save(&mut self) -> Fallible<()> {

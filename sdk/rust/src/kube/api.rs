@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Kind, LabelSelector, Metadata, Object, Operator, Resource};
 use crate::Result;
@@ -290,7 +290,7 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
     /// server would ignore it.
     pub fn create(&self, object: &Object<T>) -> Result<Object<T>> {
         let mut new = object.to_value()?;
-        take_status(&mut new);
+        new.as_object_mut().map(|members| members.remove("status"));
         if let Some(api_version) = self.query.kind.api_version() {
             new["apiVersion"] = api_version.into();
             new["kind"] = self.query.kind.name().into();
@@ -314,40 +314,18 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
     /// edits replace an array, it also fails if the object has changed in any way since it was
     /// read.
     pub fn update(&self, object: &mut Object<T>) -> Result<()> {
-        let Some(mut patch) = object.changes()? else {
+        let Some(edit) = object.edit()? else {
             return Ok(());
         };
-        let conditional = object.replaces_array(&patch)? || self.only_if_unchanged;
-        let steps = match self.query.subresource.clone() {
-            Some(subresource) => vec![(Some(subresource), patch)],
-            None => {
-                let status = take_status(&mut patch);
-                let rest = (patch != json!({})).then_some((None, patch));
-                rest.into_iter()
-                    .chain(status.map(|status| (Some("status".to_owned()), status)))
-                    .collect()
-            }
+        let query = Query {
+            fields: object.fields.clone(),
+            subresource: self.query.subresource.clone(),
+            ..self.write_query(&object.metadata, self.only_if_unchanged)
         };
-
-        let mut reply = Value::Null;
-        for (subresource, mut patch) in steps {
-            let query = Query {
-                subresource,
-                ..self.write_query(&object.metadata, conditional)
-            };
-            reply = host::with(|host| host.patch(&query, &patch))?;
-            // After an unconditional write, the new resource version may include changes that were
-            // never read. It is therefore only adopted together with the whole object.
-            if conditional && let Some(version) = reply["metadata"]["resourceVersion"].as_str() {
-                version.clone_into(&mut object.metadata.resource_version);
-                patch["metadata"]["resourceVersion"] = version.into();
-            }
-            object.mark_sent(&patch);
-        }
-        // If the plugin may not `get` the object, the reply has only its identifying fields.
-        if reply["metadata"]["creationTimestamp"].is_string() {
-            *object = Object::read(reply, &[])?;
-        }
+        let mut result = host::with(|host| host.update(&query, &object.stored, &edit))?;
+        let is_whole = result["isWhole"] == true;
+        let fields = if is_whole { &[] } else { &query.fields[..] };
+        *object = Object::read(result["object"].take(), fields)?;
         Ok(())
     }
 
@@ -387,12 +365,6 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
 
 fn annotation_path(key: &str) -> String {
     format!("metadata.annotations.{}", super::escape_key(key))
-}
-
-/// Moves `status` into a document of its own.
-fn take_status(object: &mut Value) -> Option<Value> {
-    let status = object.as_object_mut()?.remove("status")?;
-    Some(json!({ "status": status }))
 }
 
 impl<T: Resource> Default for Api<T> {

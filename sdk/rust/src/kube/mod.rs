@@ -8,7 +8,6 @@
 
 mod api;
 mod condition;
-pub(crate) mod diff;
 mod kind;
 mod metadata;
 mod node;

@@ -7,8 +7,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Condition, Metadata, ObjectReference, OwnerReference, diff, path};
+use super::{Condition, Metadata, ObjectReference, OwnerReference, path};
 use crate::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
+use crate::host::Edit;
+use crate::json::without_nulls;
 use crate::{Code, Error, Result};
 
 /// A Kubernetes object. It dereferences to its body `T`, which holds every field except
@@ -25,9 +27,9 @@ pub struct Object<T = Value> {
     pub metadata: Metadata,
     body: T,
     /// The JSON that the host returned.
-    stored: Value,
+    pub(super) stored: Value,
     /// The field paths that were selected. It is empty if the whole object was read.
-    fields: Vec<String>,
+    pub(super) fields: Vec<String>,
 }
 
 impl<T> Object<T> {
@@ -147,47 +149,16 @@ impl<T: Serialize> Object<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Object<T> {
-    /// Returns the edits since the object was read, as a merge patch.
-    pub(crate) fn changes(&self) -> Result<Option<Value>> {
-        Ok(diff::merge_patch(
-            &self.stored,
-            &self.unedited()?,
-            &self.to_value()?,
-        ))
-    }
-
-    /// Applies a sent patch to the remembered copy of the object, so that it is not sent again.
-    pub(crate) fn mark_sent(&mut self, patch: &Value) {
-        json_patch::merge(&mut self.stored, patch);
-    }
-
-    /// Reports whether `patch` replaces an array. Fails if that array was read only in part,
-    /// because the patch would drop the items and fields that were not read.
-    pub(super) fn replaces_array(&self, patch: &Value) -> Result<bool> {
-        let arrays = diff::replaced_arrays(&self.stored, patch);
-        let was_read = |array: &[String]| {
-            let covers = |field: &String| array.starts_with(&path::keys(field));
-            !self.metadata.resource_version.is_empty()
-                && (self.fields.is_empty() || self.fields.iter().any(covers))
-        };
-        match arrays.iter().find(|array| !was_read(array)) {
-            Some(array) => Err(Error::from_host(
-                Code::Invalid,
-                format!(
-                    "cannot replace {} of {} without reading all of it",
-                    array.join("."),
-                    self.metadata.name
-                ),
-            )),
-            None => Ok(!arrays.is_empty()),
-        }
-    }
-
-    /// Returns the object as it was before any edit. Decoding it again is cheaper than keeping a
-    /// copy, because few objects are ever written.
-    fn unedited(&self) -> Result<Value> {
+    /// Returns the edits since the object was read, if there are any. Decoding it again is cheaper
+    /// than keeping a copy, because few objects are ever written.
+    pub(crate) fn edit(&self) -> Result<Option<Edit>> {
         let (metadata, body) = decode::<T>(&self.stored)?;
-        encode(&metadata, &body)
+        self.edit_since(encode(&metadata, &body)?)
+    }
+
+    pub(crate) fn edit_since(&self, before: Value) -> Result<Option<Edit>> {
+        let after = self.to_value()?;
+        Ok((before != after).then_some(Edit { before, after }))
     }
 }
 
@@ -209,7 +180,7 @@ fn encode(metadata: &Metadata, body: &impl Serialize) -> Result<Value> {
         return Err(Error::from_host(Code::Invalid, message));
     };
     members.insert("metadata".to_owned(), serde_json::to_value(metadata)?);
-    Ok(diff::without_nulls(members.into()))
+    Ok(without_nulls(members.into()))
 }
 
 impl<T> Deref for Object<T> {

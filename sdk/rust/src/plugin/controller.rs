@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Role, strings};
-use crate::kube::diff::without_nulls;
+use crate::json::without_nulls;
 use crate::kube::{Kind, Resource};
 use crate::{ClusterProvider, Controller, MachineProvider, Progress, Result, controller, provider};
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Role, schema, strings};
 use crate::capi::FailureDomain;
-use crate::kube::diff::without_nulls;
+use crate::json::without_nulls;
 use crate::kube::{Kind, Resource};
 use crate::{ClusterProvider, MachineProvider};
 

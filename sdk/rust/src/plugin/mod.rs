@@ -6,6 +6,8 @@ mod permissions;
 mod schema;
 mod settings;
 
+use std::time::Duration;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -15,6 +17,7 @@ pub use crd::{Column, Crd, Template};
 pub use permissions::{Permissions, Rule, Verb};
 pub(crate) use settings::read as read_settings;
 
+use crate::rules::operation::Timing;
 use crate::{ClusterProvider, Error, MachineProvider, Progress, Result};
 
 /// The role of a kind in the Cluster API contract.
@@ -43,6 +46,7 @@ pub struct Plugin {
     ceded_finalizers: Vec<String>,
     rivals: Vec<String>,
     crds: Vec<Crd>,
+    pub(crate) operations: Option<Timing>,
 }
 
 impl Plugin {
@@ -57,6 +61,7 @@ impl Plugin {
             ceded_finalizers: Vec::new(),
             rivals: Vec::new(),
             crds: Vec::new(),
+            operations: None,
         }
     }
 
@@ -113,9 +118,20 @@ impl Plugin {
         self
     }
 
+    /// Sets the pace of [operations](crate::operation). A job is asked for at least every `poll`,
+    /// which is ten seconds by default. An operation that failed or got no answer is not started
+    /// again for `hold`, which is two minutes by default. Make that longer than it can take for the
+    /// effect of a request to show in the backend.
+    pub fn operations(mut self, poll: Duration, hold: Duration) -> Self {
+        let [poll_ms, hold_ms] =
+            [poll, hold].map(|it| it.as_millis().try_into().unwrap_or(u64::MAX));
+        self.operations = Some(Timing { poll_ms, hold_ms });
+        self
+    }
+
     /// Returns the document that the host receives from `describe`.
     pub fn description(&self) -> Value {
-        json!({
+        let mut description = json!({
             "format": 1,
             "name": self.name,
             "version": self.version,
@@ -125,7 +141,11 @@ impl Plugin {
             "cededFinalizers": self.ceded_finalizers,
             "rivals": self.rivals,
             "kinds": self.crds.iter().map(Crd::description).collect::<Value>(),
-        })
+        });
+        if let Some(timing) = self.operations {
+            description["operations"] = json!(timing);
+        }
+        description
     }
 
     #[doc(hidden)]

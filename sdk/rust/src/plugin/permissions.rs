@@ -4,8 +4,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::strings;
+use crate::json::without_nulls;
 use crate::kube::Resource;
-use crate::kube::diff::without_nulls;
+use crate::rules::address_claim::GROUP;
 
 /// The permissions that a plugin requests. `capwasm pack` copies them into `plugin.yaml`.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +43,19 @@ impl Permissions {
     pub fn bootstrap_data(mut self) -> Self {
         self.bootstrap_data = true;
         self
+    }
+
+    /// Allows claiming addresses from Cluster API's [IPAM](crate::ipam).
+    pub fn addresses(self) -> Self {
+        let verbs = [Verb::Get, Verb::Create, Verb::Patch];
+        self.management(Rule::new(GROUP, &["ipaddressclaims"], &verbs))
+            .management(Rule::new(GROUP, &["ipaddresses"], &[Verb::Get]))
+    }
+
+    /// Allows [giving a Node its provider ID](crate::pass::set_node_provider_id).
+    pub fn nodes(self) -> Self {
+        let verbs = [Verb::Get, Verb::List, Verb::Patch];
+        self.workload(Rule::new("", &["nodes"], &verbs))
     }
 
     /// Allows requests to an origin, such as `https://*.example.com`. If the origin differs between

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use crate::kube::diff::without_nulls;
+use crate::json::without_nulls;
 
 type Schema = Map<String, Value>;
 

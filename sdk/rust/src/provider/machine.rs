@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{decode, default_kind, require_present};
 use crate::capi::{self, Address, AddressType, Bootstrap};
 use crate::host::{self, Phase};
+use crate::ipam::{AddressClaim, Allocation, PoolRef};
 use crate::kube::{Kind, Metadata, Object};
 use crate::{Done, Gone, Mark, Progress, Result, pass};
 
@@ -14,8 +15,9 @@ use crate::{Done, Gone, Mark, Progress, Result, pass};
 /// [`Plugin::machine`](crate::Plugin::machine).
 ///
 /// Both methods are called repeatedly, and an earlier call may have been interrupted at any point.
-/// Always check what exists before you create anything. A provider that must write fields of its
-/// own implements [`Controller`](crate::Controller) instead.
+/// Always check what exists before you create anything. Use an
+/// [`operation`](crate::operation) for a change that takes effect later, and [`pass::set_state`] for
+/// what a later pass must know.
 pub trait MachineProvider: DeserializeOwned + JsonSchema {
     /// Returns the provider's kind. The default is the type's name in
     /// `infrastructure.cluster.x-k8s.io/v1alpha1`.
@@ -69,13 +71,15 @@ impl Instance {
         self
     }
 
-    fn publish(self) -> Result<Progress> {
+    /// Reports the machine as provisioned now. Returning it from `provision` does the same, so call
+    /// this only if the pass goes on to a step that may wait, such as a clean-up.
+    pub fn publish(self) -> Result<()> {
         pass::set_provider_id(self.provider_id)?;
         pass::set_addresses(self.addresses)?;
         self.failure_domain
             .map(pass::set_failure_domain)
             .transpose()?;
-        pass::set_provisioned().map(Done)
+        pass::set_provisioned()
     }
 }
 
@@ -117,6 +121,12 @@ impl Machine {
     /// Returns the Cluster that the machine belongs to.
     pub fn cluster(&self) -> Result<Object<capi::Cluster>> {
         require_present(capi::cluster(&[])?, "the Cluster")
+    }
+
+    /// Returns the machine's address from a pool of Cluster API's IPAM, and waits until it has one.
+    /// For several addresses, see [`AddressClaim`].
+    pub fn claim_address(&self, pool: &PoolRef) -> Result<Progress<Allocation>> {
+        AddressClaim::named(self.name()).obtain(pool)
     }
 
     /// Returns the bootstrap data that turns the machine into a Node.
@@ -174,7 +184,9 @@ pub(crate) fn run<P: MachineProvider>() -> Result<Progress> {
         provider_id: provider_id.map(str::to_owned),
     };
     match host::with(|host| host.phase()) {
-        Phase::Normal => provider.provision(&machine)?.and_then(Instance::publish),
+        Phase::Normal => provider
+            .provision(&machine)?
+            .and_then(|instance| instance.publish().map(Done)),
         Phase::Delete => provider
             .delete(&DeletingMachine(machine))
             .map(Progress::without_value),

@@ -9,8 +9,10 @@ use serde_json::Value;
 use super::Outcome;
 use super::current::run_with_host;
 use crate::capi::Bootstrap;
-use crate::host::{Change, Host, Phase, Query};
+use crate::host::{Change, Edit, Host, Phase, Query, SharedCall};
 use crate::http::{Request, Response};
+use crate::rules::node::NodeSelector;
+use crate::rules::operation::OperationCall;
 use crate::runtime::{EventType, Level};
 use crate::{Plugin, Result};
 
@@ -128,7 +130,27 @@ impl Host for BenchmarkHost {
         unexpected_call()
     }
 
-    fn patch(&mut self, _: &Query, _: &Value) -> Result<Value> {
+    fn state(&mut self) -> Result<Value> {
+        unexpected_call()
+    }
+
+    fn claim_address(&mut self, _: &Value) -> Result<Option<Value>> {
+        unexpected_call()
+    }
+
+    fn set_node_provider_id(&mut self, _: &NodeSelector, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn operation(&mut self, _: OperationCall) -> Result<Option<Value>> {
+        unexpected_call()
+    }
+
+    fn shared(&mut self, _: SharedCall<'_>) -> Result<Option<Value>> {
+        unexpected_call()
+    }
+
+    fn update(&mut self, _: &Query, _: &Value, _: &Edit) -> Result<Value> {
         unexpected_call()
     }
 

@@ -13,14 +13,17 @@ use super::sharing::{self, is_on_secrets};
 use super::tls::check_tls_options;
 use super::{Event, Fault, select};
 use crate::capi::Bootstrap;
-use crate::host::{Change, Host, Phase, Query};
+use crate::host::{Change, Edit, Host, Phase, Query, SharedCall};
 use crate::http::{Request, Response};
 use crate::kube::{Object, Resource, Secret};
 use crate::plugin::Verb;
+use crate::rules::node::NodeSelector;
+use crate::rules::operation::OperationCall;
+use crate::rules::state;
 use crate::runtime::{EventType, Level};
 use crate::{Code, Error, Mark, Result};
 
-const READ_ONLY: &str = "a read-only controller cannot stage changes to its subject";
+pub(super) const READ_ONLY: &str = "a read-only controller cannot stage changes to its subject";
 
 impl FakePass {
     fn authorise(&mut self, verb: Verb, query: &Query) -> Result<Query> {
@@ -61,6 +64,25 @@ impl FakePass {
         Ok(page
             .map(|object| select::project(object, &query.fields))
             .collect())
+    }
+
+    pub fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
+        let query = self.authorise(Verb::Patch, query)?;
+        let stored = self.write(Verb::Patch, &query, patch, |cluster| {
+            cluster.serve_patch(&query, patch)
+        })?;
+        Ok(
+            match self.authorise(
+                Verb::Get,
+                &Query {
+                    subresource: None,
+                    ..query
+                },
+            ) {
+                Ok(_) => stored,
+                Err(_) => select::project(&stored, &["metadata.name".to_owned()]),
+            },
+        )
     }
 
     fn record(&mut self, object: &Value, type_: EventType, reason: &str, message: &str) {
@@ -179,6 +201,26 @@ impl Host for FakePass {
         self.commit()
     }
 
+    fn state(&mut self) -> Result<Value> {
+        state::of(&self.staged).map_err(|stop| self.stopped(stop))
+    }
+
+    fn claim_address(&mut self, request: &Value) -> Result<Option<Value>> {
+        self.allocation(&serde_json::from_value(request.clone())?)
+    }
+
+    fn set_node_provider_id(&mut self, node: &NodeSelector, id: &str) -> Result<()> {
+        self.identify_node(node, id)
+    }
+
+    fn operation(&mut self, call: OperationCall) -> Result<Option<Value>> {
+        self.operation_call(call)
+    }
+
+    fn shared(&mut self, call: SharedCall<'_>) -> Result<Option<Value>> {
+        self.shared_call(call)
+    }
+
     fn remove_condition(&mut self, type_: &str) {
         assert!(!self.controller.read_only, "{READ_ONLY}");
         if let Some(Value::Array(conditions)) = self.staged.pointer_mut("/status/conditions") {
@@ -223,23 +265,8 @@ impl Host for FakePass {
         })
     }
 
-    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
-        let query = self.authorise(Verb::Patch, query)?;
-        let stored = self.write(Verb::Patch, &query, patch, |cluster| {
-            cluster.serve_patch(&query, patch)
-        })?;
-        Ok(
-            match self.authorise(
-                Verb::Get,
-                &Query {
-                    subresource: None,
-                    ..query
-                },
-            ) {
-                Ok(_) => stored,
-                Err(_) => select::project(&stored, &["metadata.name".to_owned()]),
-            },
-        )
+    fn update(&mut self, query: &Query, stored: &Value, edit: &Edit) -> Result<Value> {
+        self.write_edit(query, stored, edit)
     }
 
     fn delete(&mut self, query: &Query) -> Result<bool> {
@@ -257,7 +284,16 @@ impl Host for FakePass {
             .server
             .as_mut()
             .map_or(Err(Fault::Unreachable), |server| server(request));
-        answer.map_err(Fault::error)
+        let answer = answer.map_err(Fault::error);
+        if !answer
+            .as_ref()
+            .is_err_and(|it| it.code() == Some(Code::NotSent))
+        {
+            let is_read_only = matches!(&*request.method, "GET" | "HEAD");
+            let status = answer.as_ref().ok().map(|response| response.status);
+            self.operation.note_request(is_read_only, status);
+        }
+        answer
     }
 
     fn log(&mut self, level: Level, message: &str) {

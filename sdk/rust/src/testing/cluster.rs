@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::select;
 use crate::host::{Query, Scope};
-use crate::kube::diff::without_nulls;
+use crate::json::without_nulls;
 use crate::plugin::Verb;
 use crate::{Code, Error, Result};
 

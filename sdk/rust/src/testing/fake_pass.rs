@@ -1,5 +1,7 @@
 //! One pass in the fake host: its phase, its finalizer, and the changes staged for its subject.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::cluster::text;
@@ -8,9 +10,11 @@ use super::ownership::BACKEND;
 use super::{FakeCluster, HostState, Outcome, Report, Write, select};
 use crate::capi::{CLUSTER, CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use crate::host::{Change, Phase, Query, Scope};
+use crate::json::without_nulls;
 use crate::kube::Kind;
-use crate::kube::diff::{merge_patch, without_nulls};
 use crate::plugin::{ControllerSpec, Role, Verb};
+use crate::rules::edit::merge_patch;
+use crate::rules::operation::OperationState;
 use crate::{Code, Error, Plugin, Result};
 
 pub(super) struct FakePass {
@@ -22,6 +26,8 @@ pub(super) struct FakePass {
     /// The subject with the staged changes applied.
     pub staged: Value,
     pub report: Report,
+    pub operation: OperationState,
+    pub locks: BTreeSet<String>,
 }
 
 pub(super) fn run(
@@ -42,6 +48,8 @@ pub(super) fn run(
         phase: Phase::Normal,
         staged: subject.clone(),
         subject,
+        operation: OperationState::new(plugin.operations.unwrap_or_default()),
+        locks: BTreeSet::new(),
         report: Report {
             outcome: Outcome::Done,
             writes: Vec::new(),
@@ -57,6 +65,7 @@ pub(super) fn run(
     if result.is_ok() {
         let name = controller.kind.qualified_name();
         (fake_pass, result) = run_with_host(fake_pass, || plugin.run(&name));
+        result = fake_pass.finish_operation(result);
         result = match (fake_pass.end(matches!(result, Ok(crate::Done(())))), result) {
             (Ok(()), result) => result,
             (Err(error), Ok(_)) => Err(error),
@@ -182,7 +191,10 @@ impl FakePass {
     pub fn apply(&mut self, change: Change) -> Result<()> {
         let invalid = |message| Err(Error::from_host(Code::Invalid, message));
         let patch = match change {
-            Change::Patch(patch) => patch,
+            Change::Edit(edit) => {
+                merge_patch(&self.staged, &edit.before, &edit.after).unwrap_or(json!({}))
+            }
+            Change::State(state) => return self.set_state(state),
             Change::Condition(mut condition) => {
                 condition.last_transition_time = None;
                 condition.observed_generation = None;

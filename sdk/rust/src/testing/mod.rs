@@ -16,10 +16,13 @@ mod calls;
 mod cluster;
 mod current;
 mod fake_pass;
+mod operation;
+mod other_objects;
 mod ownership;
 mod reader;
 mod report;
 mod select;
+mod shared;
 mod sharing;
 mod tls;
 
@@ -57,6 +60,10 @@ struct HostState {
     readers_by_uid: BTreeMap<String, Reader>,
     /// The memo's values, with the times at which they expire.
     memo: BTreeMap<String, (Vec<u8>, Duration)>,
+    /// The results of shared fetches, by namespace and key, with the times at which they expire.
+    fetched: BTreeMap<(String, String), (Result<Value>, Duration)>,
+    /// The locks that the test holds in place of another pass.
+    foreign_locks: BTreeSet<String>,
     now: Duration,
     /// The Secrets that a namespace has used from other namespaces, each as
     /// `USER_NAMESPACE NAMESPACE/NAME`.
@@ -118,6 +125,15 @@ impl FakeHost {
     /// passes were running.
     pub fn set_lane(&mut self, lane: u32) {
         self.state.lane = lane;
+    }
+
+    /// Takes or releases a [lock](crate::shared::Lease), as another pass would.
+    pub fn set_locked(&mut self, key: &str, is_locked: bool) {
+        if is_locked {
+            self.state.foreign_locks.insert(key.to_owned());
+        } else {
+            self.state.foreign_locks.remove(key);
+        }
     }
 
     /// Runs one pass over an object of the management cluster.

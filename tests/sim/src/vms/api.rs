@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ipnet::Ipv4Net;
 use serde_json::{Value, json};
+
+use super::jobs::Job;
 
 pub const IMAGES: [&str; 2] = ["debian-13", "ubuntu-24.04"];
 const MAX_CPUS: u32 = 64;
@@ -26,7 +29,11 @@ pub struct Server {
     pub image: String,
     pub cpus: u32,
     pub user_data: Vec<u8>,
+    /// The static address with its prefix, and the gateway, if a job has created the VM.
+    pub network: Option<(Ipv4Net, Option<Ipv4Addr>)>,
     collection: String,
+    /// A VM that a job creates is not listed until the job has ended.
+    pub(super) listed_at: Instant,
     boots_at: Instant,
     ends_at: Option<Instant>,
 }
@@ -48,14 +55,18 @@ impl Server {
 }
 
 pub struct Cloud {
-    delay: Duration,
+    pub(super) delay: Duration,
     servers: Vec<Server>,
+    pub(super) jobs: Vec<Job>,
 }
 
 impl Cloud {
     pub fn new(delay: Duration) -> Self {
-        let servers = Vec::new();
-        Self { delay, servers }
+        Self {
+            delay,
+            servers: Vec::new(),
+            jobs: Vec::new(),
+        }
     }
 
     pub fn made(&self, collection: &str) -> impl Iterator<Item = &Server> {
@@ -86,21 +97,31 @@ impl Cloud {
             ("POST", "balancers") => &["name", "label"],
             ("GET", "vms" | "balancers") => &["name"],
             ("DELETE", "vms" | "balancers") => &["name", "id"],
-            (_, "vms" | "balancers") => return Err((405, format!("{method} is not allowed"))),
+            ("POST", "jobs") => &[
+                "action", "id", "name", "label", "image", "address", "gateway",
+            ],
+            ("GET", "jobs") => &["id"],
+            (_, "vms" | "balancers" | "jobs") => {
+                return Err((405, format!("{method} is not allowed")));
+            }
             _ => return Err((404, format!("there is no /{collection}"))),
         };
         if let Some(unknown) = params.keys().find(|name| !known.contains(&name.as_str())) {
             return Err((400, format!("there is no parameter {unknown:?}")));
         }
-        let required = |name: &str| match params.get(name) {
-            Some(value) if !value.is_empty() => Ok(value),
-            _ => Err((400, format!("the parameter {name:?} is missing"))),
-        };
+        if collection == "jobs" {
+            return match method {
+                "GET" => self.show_job(required(params, "id")?),
+                _ => self.start_job(params, body),
+            };
+        }
+        let required = |name| required(params, name);
         let is_named = |server: &&Server| params.get("name").is_none_or(|n| *n == server.name);
         let label = params.get("label").filter(|text| !text.is_empty()).cloned();
         match (method, collection) {
             ("GET", _) => {
-                let found = self.present(collection).filter(is_named);
+                let is_listed = |server: &&Server| server.listed_at <= Instant::now();
+                let found = self.present(collection).filter(is_listed).filter(is_named);
                 Ok((200, found.map(Server::show).collect()))
             }
             ("DELETE", _) => {
@@ -118,10 +139,7 @@ impl Cloud {
             _ => {
                 let name = required("name")?;
                 let image = required("image")?;
-                if !IMAGES.contains(&image.as_str()) {
-                    let offered = IMAGES.join(" or ");
-                    return Err((422, format!("there is no image {image}; use {offered}")));
-                }
+                check_image(image).map_err(|problem| (422, problem))?;
                 let Ok(cpus @ 1..=MAX_CPUS) = required("cpus")?.parse() else {
                     return Err((422, format!("a VM has 1 to {MAX_CPUS} processors")));
                 };
@@ -145,16 +163,36 @@ impl Cloud {
             image: String::new(),
             cpus: 0,
             user_data: Vec::new(),
+            network: None,
             collection: collection.into(),
+            listed_at: Instant::now(),
             boots_at: Instant::now() + self.delay,
             ends_at: None,
         })
     }
 
-    fn end(&mut self, id: &str, at: Instant) -> &Server {
+    pub(super) fn end(&mut self, id: &str, at: Instant) -> &Server {
         let found = self.servers.iter_mut().find(|server| server.id == id);
         let server = found.unwrap_or_else(|| panic!("there is no {id}"));
         server.ends_at = Some(server.ends_at.map_or(at, |end| end.min(at)));
         server
     }
+}
+
+pub fn required<'a>(
+    params: &'a BTreeMap<String, String>,
+    name: &str,
+) -> Result<&'a String, Refusal> {
+    let value = params.get(name).filter(|value| !value.is_empty());
+    value.ok_or_else(|| (400, format!("the parameter {name:?} is missing")))
+}
+
+pub fn check_image(image: &str) -> Result<(), String> {
+    if IMAGES.contains(&image) {
+        return Ok(());
+    }
+    Err(format!(
+        "there is no image {image}; use {}",
+        IMAGES.join(" or ")
+    ))
 }

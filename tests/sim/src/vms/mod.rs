@@ -4,6 +4,7 @@
 //! The call log and the faults know a call by its path, as in `/vms`.
 
 mod api;
+mod jobs;
 mod server;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use self::breaker::{Breaker, Server};
 use super::client::{HttpClient, Prepared};
-use crate::kube::cache::AwaitedServers;
+use crate::kube::cache::Awaited;
 use crate::kube::{CallError, CallResult, Code, Fence, Registration, Trigger, tenant};
 use crate::sandbox::HttpResponse;
 use crate::util::{Size, WeakMap};
@@ -56,10 +56,10 @@ pub struct Unanswered {
     waiting: Vec<Registration>,
 }
 
-impl AwaitedServers for Unanswered {
+impl Awaited for Unanswered {
     /// An origin that was never down fires nothing, so a request that fails for reasons of its own
     /// is retried with a backoff.
-    fn fire_on_recovery(&mut self, trigger: &Trigger) {
+    fn fire_when_available(&mut self, trigger: &Trigger) {
         let origins = self.origins.iter();
         let waiting = origins.map(|(origin, count)| origin.breaker.fire_after(*count, trigger));
         self.waiting = waiting.collect();

@@ -18,7 +18,7 @@ const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn trigger_flag(unanswered: &mut Unanswered) -> TriggerFlag {
     let trigger_flag = TriggerFlag::default();
-    unanswered.fire_on_recovery(&trigger_flag.trigger());
+    unanswered.fire_when_available(&trigger_flag.trigger());
     trigger_flag
 }
 
