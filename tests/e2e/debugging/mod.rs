@@ -12,7 +12,7 @@ use crate::host::world::*;
 const RECORD: &str = "capwasm.cluster.x-k8s.io/record";
 
 /// Runs a command as the user of this kubeconfig.
-async fn capwasm(kubeconfig: &str, arguments: &[&str]) -> Ended {
+pub async fn capwasm(kubeconfig: &str, arguments: &[&str]) -> Ended {
     let folder = process::scratch("user");
     let file = folder.path().join("kubeconfig");
     std::fs::write(&file, kubeconfig).unwrap();

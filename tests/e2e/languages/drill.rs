@@ -33,7 +33,7 @@ pub fn drill(language: &str) -> Plugin {
 
 /// A cluster with a host that runs one language's drill.
 pub struct DrillBed {
-    host: Host,
+    pub host: Host,
     pub bed: Bed,
 }
 
@@ -70,14 +70,14 @@ impl DrillBed {
     }
 
     /// Creates a Drill, and waits until its `Ready` condition has this reason.
-    async fn run_until(&self, name: &str, action: &str, text: &str, reason: &str) -> Object {
+    pub async fn run_until(&self, name: &str, action: &str, text: &str, reason: &str) -> Object {
         let spec = json!({"spec": {"action": action, "text": text}});
         self.bed.api.create(DRILL, name, spec).await;
         self.bed.api.wait_reason(DRILL, name, reason).await
     }
 
     /// Creates a Drill with this action, and returns its results once it is ready.
-    async fn results(&self, action: &str, text: &str) -> Value {
+    pub async fn results(&self, action: &str, text: &str) -> Value {
         self.run_until(action, action, text, "Ready").await["status"]["results"].clone()
     }
 
@@ -98,7 +98,8 @@ async fn every_kind_of_host_call_works(language: &str) {
     outcomes_show_on_the_subject(&drills).await;
     http_runtime_and_ownership_calls_work(&drills).await;
     tls_options_reach_the_server_and_the_key_stays_out_of_the_log(&drills).await;
-    an_uncaught_error_shows_with_its_message(&drills).await;
+    an_uncaught_error_shows_with_its_message(&drills, language).await;
+    super::provider_layer::check_all(&drills).await;
 }
 
 async fn a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage(language: &str) {
@@ -127,7 +128,7 @@ async fn a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage(language: &str
     assert!(failed.is_empty(), "{failed:?}");
 }
 
-async fn an_uncaught_error_shows_with_its_message(drills: &DrillBed) {
+async fn an_uncaught_error_shows_with_its_message(drills: &DrillBed, language: &str) {
     let api = &drills.bed.api;
     let spec = json!({"spec": {"action": "throw", "text": TRICKY_TEXT}});
     api.create(DRILL, "d", spec).await;
@@ -136,6 +137,21 @@ async fn an_uncaught_error_shows_with_its_message(drills: &DrillBed) {
         .await;
     assert_eq!(thrown.condition("Ready")["status"], "False");
     assert_eq!(thrown["status"]["results"], json!(["saved"]));
+    let (file, statement) = match language {
+        "rust" => ("src/lib.rs", "panic!("),
+        "go" => ("drill.go", "panic("),
+        "python" => ("plugin.py", "raise RuntimeError("),
+        _ => ("plugin.ts", "throw new Error("),
+    };
+    let source = tools::source(format!("tests/plugins/drill/{language}/{file}"));
+    let source = std::fs::read_to_string(source).unwrap();
+    let from_action = source
+        .lines()
+        .zip(1..)
+        .skip_while(|it| !it.0.contains("\"unsaved\""));
+    let mut throwing = from_action.filter(|(line, _)| line.contains(statement));
+    let place = format!("{file}:{}", throwing.next().unwrap().1);
+    assert_mentions(thrown.message("Ready"), &[&place]);
     let event = api.wait_event(DRILL, "d", thrown.reason("Ready")).await;
     assert_mentions(event.text("/message"), &[TRICKY_TEXT]);
     assert_eq!(drills.requeue("d").await, "backoff");

@@ -18,8 +18,10 @@ macro_rules! in_every_language {
 mod bare_module;
 pub mod drill;
 mod examples;
+mod jobs;
 mod language_swap;
 mod large_plugin;
 mod projects;
+mod provider_layer;
 mod support;
 mod tutorial;

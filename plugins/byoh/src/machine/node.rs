@@ -5,7 +5,7 @@
 //! of the same name exists.
 
 use capwasm_sdk::kube::{Api, Node, Object};
-use capwasm_sdk::{Code, Done, Error, Progress, Result, pass, wait};
+use capwasm_sdk::{Code, Done, Error, Progress, Result, pass, ready, wait};
 
 use super::identity::{Identity, machine_mark};
 use super::warn_once;
@@ -23,7 +23,7 @@ pub fn pair(identity: &Identity, host: &Object<ByoHost>) -> Result<Progress<Stri
     if !reset::has_joined(host) {
         return Ok(wait_for_join(name));
     }
-    let mut node = match read_node(name) {
+    let node = match read_node(name) {
         Ok(Some(node)) => node,
         // This is no failure: `kubeadm join` can end before the kubelet has registered.
         Ok(None) => return Ok(wait(WAIT_REASON).because(describe_absence(name))),
@@ -34,10 +34,16 @@ pub fn pair(identity: &Identity, host: &Object<ByoHost>) -> Result<Progress<Stri
         Err(error) => return Err(error),
     };
     let own_id = provider_id::for_mark(&identity.mark, name);
-    set_id_if_empty(&mut node, &own_id)?;
     let id = &node.spec.provider_id;
+    if id.is_empty() {
+        ready!(set_id(name, &own_id)?);
+        return Ok(Done(own_id));
+    }
     if !provider_id::names_host(id, name) {
-        return Err(mismatch(&node, &format!("{SCHEME}{name}/<suffix>")));
+        let expected = format!("{SCHEME}{name}/<suffix>");
+        let message =
+            format!("Node {name} has the provider ID {id}, which cannot be changed to {expected}");
+        return Err(Error::no_retry(FAILURE_REASON, message));
     }
     // With another machine's ID, this one would count as a copy, and never release its host.
     if *id != own_id
@@ -57,7 +63,7 @@ pub fn restore_provider_id(
     host: &Object<ByoHost>,
 ) -> Result<Progress> {
     let name = &host.metadata.name;
-    let mut node = match read_node(name) {
+    let node = match read_node(name) {
         Ok(Some(node)) => node,
         Ok(None) => {
             let cause = describe_absence(name);
@@ -74,11 +80,7 @@ pub fn restore_provider_id(
     if node.spec.provider_id.is_empty() && !reset::has_joined(host) {
         return Ok(wait_for_join(name));
     }
-    set_id_if_empty(&mut node, &machine.spec.provider_id)?;
-    if node.spec.provider_id != machine.spec.provider_id {
-        return Err(mismatch(&node, &machine.spec.provider_id));
-    }
-    Ok(Done(()))
+    set_id(name, &machine.spec.provider_id)
 }
 
 /// Whether the computer has already joined for a machine that has no provider ID. This happens
@@ -104,14 +106,11 @@ fn read_node(name: &str) -> Result<Option<Object<Node>>> {
     node.map_err(|error| failed("read", name, error))
 }
 
-/// The API server lets nobody change a provider ID, so a stale read can overwrite none.
-fn set_id_if_empty(node: &mut Object<Node>, id: &str) -> Result<()> {
-    if !node.spec.provider_id.is_empty() {
-        return Ok(());
-    }
-    id.clone_into(&mut node.spec.provider_id);
-    let written = Node::in_workload().update(node);
-    written.map_err(|error| failed("set the provider ID of", &node.metadata.name, error))
+fn set_id(name: &str, id: &str) -> Result<Progress> {
+    pass::set_node_provider_id(name, id).map_err(|error| match error.code() {
+        Some(Code::NotOwner) => Error::no_retry(FAILURE_REASON, error.to_string()),
+        _ => failed("set the provider ID of", name, error),
+    })
 }
 
 fn wait_for_join<T>(name: &str) -> Progress<T> {
@@ -121,15 +120,6 @@ fn wait_for_join<T>(name: &str) -> Progress<T> {
 
 fn describe_absence(name: &str) -> String {
     format!("Node {name} does not exist; its ByoHost's conditions may say why")
-}
-
-fn mismatch(node: &Object<Node>, expected: &str) -> Error {
-    let name = &node.metadata.name;
-    let id = &node.spec.provider_id;
-    Error::no_retry(
-        FAILURE_REASON,
-        format!("Node {name} has the provider ID {id}, which cannot be changed to {expected}"),
-    )
 }
 
 fn failed(step: &str, name: &str, error: Error) -> Error {

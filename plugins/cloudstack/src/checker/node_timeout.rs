@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use capwasm_sdk::kube::{Api, Object};
-use capwasm_sdk::runtime::{self, Lease};
+use capwasm_sdk::runtime;
 use capwasm_sdk::{Result, pass, secs, time};
 
 use crate::kinds::CloudStackMachine;
@@ -59,7 +59,7 @@ fn watched_for(machine: &Object<CloudStackMachine>) -> Result<Duration> {
         Some(stored) => serde_json::from_slice(&stored)?,
         None => runtime::now(),
     };
-    let lifetime = settings::long_period()? + Lease::LONGEST;
+    let lifetime = settings::long_period()? + capwasm_sdk::secs(120);
     runtime::memo_set(&key, &serde_json::to_vec(&since)?, lifetime);
     Ok(runtime::now().saturating_sub(since))
 }

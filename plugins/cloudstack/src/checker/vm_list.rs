@@ -40,7 +40,7 @@ fn refresh(cloud: &Cloud, domain: &FailureDomainSpec, key: &str) -> Result<()> {
         .with("details", "nics");
     let vms = cloud.all::<Vm>(query);
     // The list must stay available during the next refresh, however slow that is.
-    let lifetime = settings::poll_period()? + Lease::LONGEST;
+    let lifetime = settings::poll_period()? + capwasm_sdk::secs(120);
     for index in 0..SHARDS {
         let in_shard = |vm: &&Vm| shard_of(&vm.id) == index;
         let shard = vms

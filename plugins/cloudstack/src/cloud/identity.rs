@@ -1,6 +1,6 @@
 //! Resolves the account, project and keys that a failure domain acts as.
 
-use capwasm_sdk::runtime::{self, Lease};
+use capwasm_sdk::runtime;
 use capwasm_sdk::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +46,7 @@ impl Identity {
             cache::store(key, identity.as_ref(), client_config::lifetime()?)?;
         }
         let outcome = identity.as_ref().map(|_| &());
-        cache::store(&failure, outcome, period + Lease::LONGEST)?;
+        cache::store(&failure, outcome, period + capwasm_sdk::secs(120))?;
         identity
     }
 

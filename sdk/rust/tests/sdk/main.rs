@@ -1,6 +1,8 @@
 //! Tests the SDK's public API against its fake host.
 
+mod addresses;
 mod description;
+mod operations;
 mod ownership;
 mod pass;
 mod permissions;

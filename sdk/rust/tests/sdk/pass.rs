@@ -183,21 +183,12 @@ fn a_cluster_provider_publishes_its_results_once_its_spec_is_valid() {
 }
 
 #[test]
-fn a_lease_has_one_holder_until_it_is_dropped_or_runs_out() {
-    let take = || runtime::Lease::take("step");
-    let mut host = host_with(json!({}));
-    run(&mut host, move |_| {
-        let first = take();
-        assert!(first.is_some() && take().is_none());
-        drop(first);
-        // This simulates an interrupted pass.
-        std::mem::forget(take().unwrap());
-        assert!(take().is_none());
-        Ok(())
-    });
-    host.advance(runtime::Lease::LONGEST + secs(1));
-    run(&mut host, move |_| {
-        assert!(take().is_some());
+fn a_lease_is_not_taken_twice_and_ends_when_dropped() {
+    run(&mut host_with(json!({})), |_| {
+        let held = runtime::Lease::take("step");
+        assert!(held.is_some() && runtime::Lease::take("step").is_none());
+        drop(held);
+        assert!(runtime::Lease::take("step").is_some());
         Ok(())
     });
 }

@@ -117,7 +117,7 @@ async fn assert_passes(
     assert_eq!(report["accidents"], accidents);
 }
 
-async fn assert_example_passes(language: &str) {
+async fn assert_example_passes(example: &str, language: &str) {
     let vms = Vms::start(([127, 0, 0, 1], 0).into(), Duration::from_millis(50));
     let vms = vms.await.unwrap();
     let inventory = || {
@@ -129,8 +129,8 @@ async fn assert_example_passes(language: &str) {
         )
     };
     assert_passes(
-        &format!("example-{language}"),
-        "Example",
+        &format!("{}-{language}", example.to_lowercase()),
+        example,
         json!(vms.secret()),
         inventory,
     )
@@ -139,22 +139,42 @@ async fn assert_example_passes(language: &str) {
 
 #[tokio::test]
 async fn the_rust_example_passes() {
-    assert_example_passes("rust").await;
+    assert_example_passes("Example", "rust").await;
+}
+
+#[tokio::test]
+async fn the_rust_provider_with_jobs_passes() {
+    assert_example_passes("Jobs", "rust").await;
 }
 
 #[tokio::test]
 async fn the_go_example_passes() {
-    assert_example_passes("go").await;
+    assert_example_passes("Example", "go").await;
+}
+
+#[tokio::test]
+async fn the_go_provider_with_jobs_passes() {
+    assert_example_passes("Jobs", "go").await;
 }
 
 #[tokio::test]
 async fn the_python_example_passes() {
-    assert_example_passes("python").await;
+    assert_example_passes("Example", "python").await;
+}
+
+#[tokio::test]
+async fn the_python_provider_with_jobs_passes() {
+    assert_example_passes("Jobs", "python").await;
 }
 
 #[tokio::test]
 async fn the_typescript_example_passes() {
-    assert_example_passes("typescript").await;
+    assert_example_passes("Example", "typescript").await;
+}
+
+#[tokio::test]
+async fn the_typescript_provider_with_jobs_passes() {
+    assert_example_passes("Jobs", "typescript").await;
 }
 
 #[tokio::test]

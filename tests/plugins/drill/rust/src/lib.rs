@@ -2,6 +2,8 @@
 //! calls, and their results go to its status. Each language has the same plugin, and
 //! `tests/e2e/languages/drill.rs` expects the same results from all of them.
 
+mod provider_layer;
+
 use capwasm_sdk::http::Request;
 use capwasm_sdk::kube::{
     Api, Condition, Kind, Metadata, Object, Operator, Resource, Secret, SecretRef,
@@ -185,7 +187,7 @@ impl Controller for Drill {
                 drill.status.results = vec!["unsaved".into()];
                 panic!("{text}");
             }
-            _ => Vec::new(),
+            _ => return provider_layer::run(drill),
         };
         Ok(Done(()))
     }
@@ -211,7 +213,8 @@ fn plugin(settings: Settings) -> Result<Plugin> {
     let permissions = Permissions::new()
         .management(Rule::of::<Crate>(&verbs))
         .management(Rule::of::<Secret>(&[Verb::Get]))
-        .readers("agent:*");
+        .readers("agent:*")
+        .nodes();
     Ok(Plugin::new("drill", "1.0.0")
         .controller(drills.reports_ready(true))
         .crd(Crd::of::<Drill>())
