@@ -13,6 +13,13 @@ const VERSION: &str = "infrastructure.cluster.x-k8s.io/v1alpha1";
 pub const MACHINE: Kind = Kind::namespaced(VERSION, "ExampleMachine", "examplemachines");
 pub const CLUSTER: Kind = Kind::namespaced(VERSION, "ExampleCluster", "exampleclusters");
 
+/// The CRDs of the providers with jobs and static addresses.
+pub const JOBS: Provider = Provider {
+    plugin: "jobs-rust",
+    upstream: "",
+    upstream_labels: &[],
+};
+
 /// The name of the Cluster, and of the Secret for the service.
 pub const MAIN: &str = "main";
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     Kind, Plugin,
     cloudstack::CLOUDSTACK,
+    example::JOBS,
     manifests,
     proxmox::{PROXMOX, PROXMOX_V1ALPHA1},
     tools,
@@ -174,7 +175,7 @@ impl Flavour {
         if providers.contains(&CLOUDSTACK) {
             crds.extend(read(&format!("{version}-owners"))?);
         }
-        if providers.contains(&PROXMOX) {
+        if providers.contains(&PROXMOX) || providers.contains(&JOBS) {
             crds.extend(read(&format!("ipam-{version}"))?);
         }
         Ok(crds)

@@ -66,7 +66,7 @@ pub fn immutability_policy(kind: &KindSpec) -> Vec<Value> {
     ]
 }
 
-fn template_names(spec: &KindSpec) -> (String, String) {
+pub(super) fn template_names(spec: &KindSpec) -> (String, String) {
     let kind = format!("{}Template", spec.kind);
     let resource = format!("{}s", kind.to_lowercase());
     (kind, resource)

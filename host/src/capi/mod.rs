@@ -8,6 +8,7 @@ pub mod core_api;
 pub mod crd;
 pub mod credentials;
 pub mod gates;
+pub mod manager_role;
 pub mod metadata;
 pub mod outcome;
 pub mod ownership;

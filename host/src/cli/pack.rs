@@ -6,7 +6,7 @@ use clap::Args;
 use super::grant_warnings::warnings;
 use super::plugin_file::PluginFile;
 use super::{dns_label, print};
-use crate::capi::crd;
+use crate::capi::{crd, manager_role};
 use crate::kube::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
 use crate::plugin::manifest::{Manifest, Setting, Source};
@@ -106,11 +106,11 @@ impl Pack {
             rivals: &plugin.description.rivals,
             canary: self.canary.as_ref(),
         });
-        // Admission policies apply to every Cluster, so a canary gets them only when it is
-        // promoted.
+        // These apply to every Cluster, so a canary gets them only when it is promoted.
         if self.canary.is_none() {
             let kinds = &plugin.description.kinds;
             objects.extend(kinds.iter().flat_map(crd::immutability_policy));
+            objects.extend(kinds.iter().filter_map(manager_role::for_kind));
         }
         print(&yaml::write_all(&objects))
     }

@@ -5,11 +5,12 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result, host};
+use crate::{Code, Error, Result, host};
 
 /// Returns the URL without its trailing slashes, so that a path can be appended. Returns `None`
 /// unless it is an HTTP or HTTPS URL with no query and no fragment.
@@ -34,6 +35,52 @@ pub fn escape(text: impl Display) -> String {
         .remove(b'_')
         .remove(b'~');
     utf8_percent_encode(&text.to_string(), RESERVED).to_string()
+}
+
+/// Sends a request of the crate `http`, which is what generated API clients and request signers
+/// build. For a timeout or TLS options, convert it to a [`Request`] with `try_from` first.
+///
+/// ```no_run
+/// # fn main() -> capwasm_sdk::Result<()> {
+/// let request = http::Request::post("https://acme.test/vms").body("{}")?;
+/// assert!(capwasm_sdk::http::send(request)?.status().is_success());
+/// # Ok(()) }
+/// ```
+pub fn send<B: Into<Vec<u8>>>(request: http::Request<B>) -> Result<http::Response<Vec<u8>>> {
+    Request::try_from(request)?.send()?.try_into()
+}
+
+impl<B: Into<Vec<u8>>> TryFrom<http::Request<B>> for Request {
+    type Error = Error;
+
+    /// Leaves out the headers that the host sets. A `Host` must be that of the URL.
+    fn try_from(request: http::Request<B>) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        let mut request = Self::new(parts.method.as_str(), parts.uri.to_string()).body(body);
+        let authority = parts.uri.authority().map_or("", |it| it.as_str());
+        for (name, value) in &parts.headers {
+            let invalid =
+                |_| Error::from_host(Code::Invalid, format!("the header {name} is not UTF-8"));
+            let value = str::from_utf8(value.as_bytes()).map_err(invalid)?;
+            let is_framing = [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING].contains(name);
+            if !is_framing && !(name == HOST && value.eq_ignore_ascii_case(authority)) {
+                request = request.header(name.as_str(), value);
+            }
+        }
+        Ok(request)
+    }
+}
+
+impl TryFrom<Response> for http::Response<Vec<u8>> {
+    type Error = Error;
+
+    fn try_from(response: Response) -> Result<Self> {
+        let mut builder = http::Response::builder().status(response.status);
+        for (name, value) in response.headers {
+            builder = builder.header(name, value);
+        }
+        Ok(builder.body(response.body)?)
+    }
 }
 
 /// An HTTP request. It has no `Debug`, because its URL, headers and body often contain credentials.

@@ -88,6 +88,24 @@ async fn pack_shows_a_reviewer_what_is_granted_and_warns_of_dangerous_grants() {
 }
 
 #[test]
+fn pack_lets_cluster_api_manage_infrastructure_kinds_of_the_plugins_own_group() {
+    let rules_for_cluster_api = |plugin: &str| {
+        let output = capwasm("pack", &Plugin::built(plugin), &[]);
+        let mut roles: Vec<Value> = serde_saphyr::from_multiple(stdout_of(&output)).unwrap();
+        let label = "cluster.x-k8s.io/aggregate-to-manager";
+        roles.retain(|role| role["metadata"]["labels"][label] == "true");
+        Vec::from_iter(roles.iter().map(|role| role["rules"].clone()))
+    };
+    let verbs = [
+        "create", "delete", "get", "list", "patch", "update", "watch",
+    ];
+    let expected = ["probemachines", "probeclusters"]
+        .map(|resource| json!([rule("probe.capwasm.test", &[resource], &verbs)]));
+    assert_eq!(rules_for_cluster_api("probe"), expected);
+    assert_eq!(rules_for_cluster_api("example-rust"), [Value::Null; 0]);
+}
+
+#[test]
 fn inspect_shows_a_plugins_controllers_and_permissions() {
     let plugin = Plugin::built("probe");
     let text = capwasm("inspect", &plugin, &[&secret_creator_option()]);

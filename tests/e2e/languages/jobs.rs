@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use capwasm_sim::vms::Vms;
-use capwasm_testbed::Provider;
 use capwasm_testbed::standin::capi::Capi;
 use capwasm_testbed::standin::ipam::{Ipam, POOL};
 
@@ -37,12 +36,7 @@ async fn a_vm_is_made_once_with_its_address_whatever_is_lost(language: &str) {
     let expected = Plugin::built("jobs-rust").crds().await.unwrap();
     assert_eq!(without_descriptions(&crds), without_descriptions(&expected));
 
-    let provider = Provider {
-        plugin: "jobs-rust",
-        upstream: "",
-        upstream_labels: &[],
-    };
-    let bed = Bed::lease(Flavour::DEFAULT, &[provider]).await;
+    let bed = Bed::lease(Flavour::DEFAULT, &[JOBS]).await;
     let (api, shape) = (&bed.api, bed.flavour.shape);
     let digest = bed.install(&plugin).await;
     let _host = bed.host().start().await;
@@ -63,14 +57,16 @@ async fn a_vm_is_made_once_with_its_address_whatever_is_lost(language: &str) {
             .await;
     };
 
+    let creation = || Calls::to("/jobs").with("action", "create").once();
+
     // The reply is lost, and the VM is not listed until its job has ended.
-    let loss = vms.inject(Calls::changing().once(), Effect::LoseReply);
+    let loss = vms.inject(creation(), Effect::LoseReply);
     add_machine("lost", "debian-13").await;
     api.wait_reason(MACHINE, "lost", "WaitingForAddress").await;
     let pool = json!({"addresses": ["10.9.0.10-10.9.0.99"], "prefix": 24, "gateway": "10.9.0.1"});
     api.create(POOL, "ips", json!({"spec": pool})).await;
     let machine = api.wait_reason(MACHINE, "lost", "Ready").await;
-    assert_eq!((loss.hits(), vms.changes().len()), (1, 1));
+    assert_eq!((loss.hits(), vms.history("vms").len()), (1, 1));
     assert_eq!(machine["status"]["addresses"][0]["address"], "10.9.0.10");
     assert_eq!(machine.annotation(OPERATION), None);
     let (address, gateway) = vms.holdings("vms")[0].network.unwrap();
@@ -80,7 +76,7 @@ async fn a_vm_is_made_once_with_its_address_whatever_is_lost(language: &str) {
     );
 
     // The request is stored before it is sent, and `explain` shows it.
-    let hold = vms.inject(Calls::changing().once(), Effect::HoldRequest);
+    let hold = vms.inject(creation(), Effect::HoldRequest);
     add_machine("held", "nothing").await;
     hold.wait_hits(1).await;
     let arguments = ["explain", "machine/held", "-n", api.namespace()];
@@ -97,7 +93,7 @@ async fn a_vm_is_made_once_with_its_address_whatever_is_lost(language: &str) {
     api.wait_reason(MACHINE, "held", "Ready").await;
 
     // A machine is deleted while nobody knows of its job.
-    let hold = vms.inject(Calls::changing().once(), Effect::LoseReply);
+    let hold = vms.inject(creation(), Effect::LoseReply);
     add_machine("brief", "debian-13").await;
     hold.wait_hits(1).await;
     api.delete(shape.machine(), "brief").await;

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod description;
+mod http_crate;
 mod operations;
 mod ownership;
 mod pass;
