@@ -3,6 +3,8 @@
 //! The functions take three documents. `stored` is the object that the host returned, `before` is
 //! the part of it that the plugin's type models, and `after` is that part with the edits.
 
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
 use serde_json::{Map, Value, json};
 
 use super::Stop;
@@ -130,19 +132,25 @@ fn rebuild_array(stored: &[Value], before: &[Value], after: &[Value]) -> Value {
     if stored == before {
         return after.into();
     }
-    let mut unclaimed: Vec<_> = stored.iter().zip(before).collect();
-    let mut claim = |matches: &dyn Fn(&Value) -> bool| {
-        let position = unclaimed.iter().position(|(_, old)| matches(old))?;
-        Some(unclaimed.remove(position))
-    };
     // Unchanged items are matched first, so that an edited item cannot take their place.
-    let untouched: Vec<_> = after.iter().map(|new| claim(&|old| old == new)).collect();
+    let mut unclaimed = HashMap::<_, VecDeque<_>>::new();
+    for (index, old) in before.iter().enumerate() {
+        unclaimed.entry(old).or_default().push_back(index);
+    }
+    let untouched = Vec::from_iter(after.iter().map(|new| unclaimed.get_mut(new)?.pop_front()));
+    let mut by_identity = HashMap::<_, VecDeque<_>>::new();
+    for index in BTreeSet::from_iter(unclaimed.into_values().flatten()) {
+        if let Some(identity) = identities(&before[index]).next() {
+            by_identity.entry(identity).or_default().push_back(index);
+        }
+    }
     let items = after.iter().zip(untouched).map(|(new, origin)| {
-        let Some((stored, old)) = origin.or_else(|| claim(&|old| same_identity(old, new))) else {
+        let edited = || identities(new).find_map(|it| by_identity.get_mut(&it)?.pop_front());
+        let Some(index) = origin.or_else(edited) else {
             return new.clone();
         };
-        let mut item = stored.clone();
-        if let Some(patch) = merge_patch(stored, old, new) {
+        let mut item = stored[index].clone();
+        if let Some(patch) = merge_patch(&item, &before[index], new) {
             json_patch::merge(&mut item, &patch);
         }
         item
@@ -150,12 +158,10 @@ fn rebuild_array(stored: &[Value], before: &[Value], after: &[Value]) -> Value {
     items.collect()
 }
 
-/// Reports whether two list items are the same entry, by their `uid`, `name` or `type`.
-fn same_identity(old: &Value, new: &Value) -> bool {
-    let key = ["uid", "name", "type"]
-        .into_iter()
-        .find(|key| old.get(key).is_some());
-    key.is_some_and(|key| old[key] == new[key])
+/// Returns the fields by which an edited item is known to be the same entry, with the best first.
+fn identities(item: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
+    let keys = ["uid", "name", "type"].into_iter();
+    keys.filter_map(|key| Some((key, item.get(key)?)))
 }
 
 /// Returns the paths at which a patch replaces or removes an array.
