@@ -56,6 +56,15 @@ impl Code {
             message: message.into(),
             status: None,
             reason: None,
+            is_timeout: false,
+        }
+    }
+
+    /// Returns the error of a plugin's HTTP request that ran out of time.
+    pub fn timed_out(self, message: impl Into<String>) -> CallError {
+        CallError {
+            is_timeout: true,
+            ..self.because(message)
         }
     }
 }
@@ -70,6 +79,9 @@ pub struct CallError {
     pub status: Option<u16>,
     /// The API server's reason, such as `AlreadyExists`, or that of a wait or an earlier failure.
     pub reason: Option<String>,
+    /// Whether a plugin's HTTP request ran out of time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_timeout: bool,
 }
 
 pub type CallResult<T> = Result<T, CallError>;

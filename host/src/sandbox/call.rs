@@ -311,6 +311,18 @@ pub struct HttpRequest {
 }
 
 impl HttpRequest {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// Headers that decide where a request goes and where it ends.
+    pub const RESERVED_HEADERS: [&str; 6] = [
+        "host",
+        "content-length",
+        "transfer-encoding",
+        "connection",
+        "upgrade",
+        "te",
+    ];
+
     /// Whether the request's method is one that changes nothing.
     pub fn is_read_only(&self) -> bool {
         matches!(&*self.method, "GET" | "HEAD")

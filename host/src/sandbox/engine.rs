@@ -61,6 +61,7 @@ impl Engine {
         let engine = wasmtime::Engine::new(config)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        super::wasi_http::add_to_linker(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
 
         // The ticker has its own thread, because guests could occupy every Tokio worker.

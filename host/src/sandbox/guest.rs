@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use wasmtime::component::{Resource, ResourceTable};
+use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::call::{Call, HostCalls, Level, Reply};
 use super::fault::Fault;
 use super::limits::Limits;
-use super::memory::{Account, Budget};
+use super::memory::{Account, Budget, Charge};
 use super::output::Output;
 use crate::kube::{CallResult, Code};
 
@@ -16,10 +17,10 @@ use crate::kube::{CallResult, Code};
 const MAX_RESOURCES: usize = 4096;
 pub const MAX_RANDOM_BYTES: usize = 64 * 1024;
 
-/// The value behind a WIT resource, and the bytes of memory that were charged for it.
+/// The value behind a WIT resource, and the memory that was charged for it.
 pub struct HostResource<T> {
     value: T,
-    bytes: usize,
+    charge: Charge,
 }
 
 pub struct Guest {
@@ -123,10 +124,23 @@ impl Guest {
         if self.host.is_none() {
             return Err(called_from_describe().into());
         }
-        self.memory.charge(bytes)?;
+        let charge = self.memory.hold(bytes)?;
+        self.add_to_table(HostResource { value, charge })
+    }
+
+    /// Creates a resource without a charge, for the types that WASI's own functions look up.
+    pub fn add_to_table<T: Send + 'static>(&mut self, value: T) -> wasmtime::Result<Resource<T>> {
         let full = |_| Fault::Limit(format!("it holds more than {MAX_RESOURCES} resources"));
-        let resource = HostResource { value, bytes };
-        Ok(self.table.push(resource).map_err(full)?)
+        Ok(self.table.push(value).map_err(full)?)
+    }
+
+    /// Creates a `pollable` of WASI, which owns `source`.
+    pub fn add_pollable(
+        &mut self,
+        source: impl Pollable,
+    ) -> wasmtime::Result<Resource<DynPollable>> {
+        let source = self.add_to_table(source)?;
+        subscribe(&mut self.table, source)
     }
 
     pub fn resource<T: 'static>(&self, handle: &Resource<HostResource<T>>) -> wasmtime::Result<&T> {
@@ -134,26 +148,22 @@ impl Guest {
     }
 
     /// Changes a resource, and charges the guest `bytes` more.
-    pub fn update<T: 'static>(
+    pub fn update<T: 'static, R>(
         &mut self,
         handle: &Resource<HostResource<T>>,
         bytes: usize,
-        edit: impl FnOnce(&mut T),
-    ) -> wasmtime::Result<()> {
+        edit: impl FnOnce(&mut T) -> R,
+    ) -> wasmtime::Result<R> {
         let resource = self.table.get_mut(handle)?;
-        self.memory.charge(bytes)?;
-        resource.bytes += bytes;
-        edit(&mut resource.value);
-        Ok(())
+        resource.charge.add(bytes)?;
+        Ok(edit(&mut resource.value))
     }
 
     pub fn remove_resource<T: 'static>(
         &mut self,
         handle: Resource<HostResource<T>>,
     ) -> wasmtime::Result<T> {
-        let resource = self.table.delete(handle)?;
-        self.memory.refund(resource.bytes);
-        Ok(resource.value)
+        Ok(self.table.delete(handle)?.value)
     }
 }
 

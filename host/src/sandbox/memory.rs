@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use super::fault::Fault;
 use crate::util::Size;
 
@@ -39,7 +41,10 @@ impl fmt::Display for Budget {
 }
 
 /// The memory that one instance uses, including what the host holds for its resources.
-pub struct Account {
+#[derive(Clone)]
+pub struct Account(Arc<Mutex<Usage>>);
+
+struct Usage {
     used: usize,
     peak: usize,
     limit: Size,
@@ -48,15 +53,53 @@ pub struct Account {
 
 impl Account {
     pub fn new(limit: Size, budgets: Vec<Arc<Budget>>) -> Self {
-        Self {
+        Self(Arc::new(Mutex::new(Usage {
             used: 0,
             peak: 0,
             limit,
             budgets,
-        }
+        })))
     }
 
-    pub fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
+    /// Charges for memory that the instance keeps until it ends.
+    fn charge(&self, bytes: usize) -> Result<(), Fault> {
+        self.0.lock().charge(bytes)
+    }
+
+    /// Charges for memory that the host holds for a while.
+    pub fn hold(&self, bytes: usize) -> Result<Charge, Fault> {
+        self.charge(bytes)?;
+        let account = self.clone();
+        Ok(Charge { account, bytes })
+    }
+
+    pub fn peak(&self) -> Size {
+        Size(self.0.lock().peak)
+    }
+}
+
+/// Memory that counts against an account until this is dropped.
+pub struct Charge {
+    account: Account,
+    bytes: usize,
+}
+
+impl Charge {
+    pub fn add(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.account.charge(bytes)?;
+        self.bytes += bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.account.0.lock().refund(self.bytes);
+    }
+}
+
+impl Usage {
+    fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
         let needed = Size(self.used.saturating_add(bytes));
         if needed > self.limit {
             return Err(Fault::limit_exceeded("memory", self.limit));
@@ -76,11 +119,7 @@ impl Account {
         Ok(())
     }
 
-    pub fn peak(&self) -> Size {
-        Size(self.peak)
-    }
-
-    pub fn refund(&mut self, bytes: usize) {
+    fn refund(&mut self, bytes: usize) {
         self.used -= bytes;
         for budget in &self.budgets {
             budget.give_back(bytes);
@@ -88,7 +127,7 @@ impl Account {
     }
 }
 
-impl Drop for Account {
+impl Drop for Usage {
     fn drop(&mut self) {
         self.refund(self.used);
     }
@@ -126,13 +165,14 @@ mod tests {
     #[test]
     fn a_refused_charge_says_whose_fault_it_is_and_all_memory_comes_back() {
         let budgets = [("host", 100), ("plugin", 50)].map(|(n, size)| Budget::new(n, Size(size)));
-        let mut account = Account::new(Size(80), budgets.to_vec());
+        let account = Account::new(Size(80), budgets.to_vec());
+        drop(account.hold(50).unwrap());
         assert_eq!(account.charge(40), Ok(()));
         let past_budget = Fault::Limit("it went past plugin, 50".into());
         assert_eq!(account.charge(20), Err(past_budget));
         assert_eq!(account.charge(50), Err(Fault::limit_exceeded("memory", 80)));
 
-        let mut other = Account::new(Size(80), budgets.to_vec());
+        let other = Account::new(Size(80), budgets.to_vec());
         let budget = "plugin, 50".into();
         let needed = Size(20);
         let used_up = Fault::BudgetUsedUp { budget, needed };

@@ -13,6 +13,7 @@ mod memory;
 mod output;
 mod program;
 pub mod rival;
+mod wasi_http;
 pub mod wasi_inputs;
 
 #[cfg(test)]

@@ -32,22 +32,11 @@ use crate::kube::{CallError, CallResult, Code, Fence, dns, tenant};
 use crate::sandbox::{HttpRequest, HttpResponse, Origin};
 use crate::util::Size;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is below the five seconds after which common servers drop an idle connection. A
 /// request that races with that has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
-
-/// Headers that decide where a request goes and where it ends.
-const RESERVED_HEADERS: [&str; 6] = [
-    "host",
-    "content-length",
-    "transfer-encoding",
-    "connection",
-    "upgrade",
-    "te",
-];
 
 type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Infallible>;
 type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolver>>>>;
@@ -97,7 +86,7 @@ impl Prepared {
             label,
             request: built,
             tls,
-            timeout: request.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            timeout: request.timeout.unwrap_or(HttpRequest::DEFAULT_TIMEOUT),
         })
     }
 
@@ -132,7 +121,7 @@ impl Prepared {
 
 fn header(name: &str, value: &str) -> CallResult<(HeaderName, HeaderValue)> {
     let name = HeaderName::try_from(name).map_err(|_| invalid("a header's name is invalid"))?;
-    if RESERVED_HEADERS.contains(&name.as_str()) {
+    if HttpRequest::RESERVED_HEADERS.contains(&name.as_str()) {
         return Err(invalid(format!("the host sets the header {name} itself")));
     }
     let value = HeaderValue::try_from(value)
@@ -196,7 +185,7 @@ impl HttpClient {
                 None => (Code::NotSent, "connection"),
             };
             let message = format!("no {missing} within {:?}", prepared.timeout);
-            Err(code.because(message).into())
+            Err(code.timed_out(message).into())
         });
         result.map_err(|SendError { error, tls }| SendError {
             error: error.during(prepared.label),
@@ -257,7 +246,7 @@ fn explain(error: &legacy::Error, client_auth: &ClientAuth) -> CallError {
     let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
     let mut causes = chain(error).filter_map(|cause| cause.downcast_ref());
     if error.is_connect() && causes.any(is_timeout) {
-        return Code::NotSent.because(format!("no connection within {CONNECT_TIMEOUT:?}"));
+        return Code::NotSent.timed_out(format!("no connection within {CONNECT_TIMEOUT:?}"));
     }
     let tls_error = tls::find_error(error);
     if let Some(wrong_pin) = tls_error.and_then(WrongPin::find) {
