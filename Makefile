@@ -1,7 +1,7 @@
 # Every target installs the tools that it needs; see scripts/with-tools.
 
 PLUGINS := metal byoh byoh-enrolment noderef cloudstack proxmox
-TEST_PLUGINS := probe example-rust jobs-rust drill-rust
+TEST_PLUGINS := probe example-rust jobs-rust drill-rust libraries-rust
 # The languages other than Rust. Each has sdk/LANGUAGE/Makefile, with the targets plugins, test and lint.
 LANGUAGES := go python typescript
 

@@ -3,7 +3,7 @@
 mod check;
 mod diff;
 mod explain;
-mod replay;
+pub mod replay;
 
 use capwasm_testbed::{process::Ended, tools};
 
@@ -36,7 +36,7 @@ async fn kubeconfig_with(w: &World, role: &str) -> String {
 }
 
 #[track_caller]
-fn json_of(ended: &Ended, code: i32) -> Value {
+pub fn json_of(ended: &Ended, code: i32) -> Value {
     assert_eq!(ended.code, Some(code), "{ended:#?}");
     serde_json::from_str(&ended.stdout).unwrap()
 }

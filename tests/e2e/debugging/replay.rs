@@ -7,12 +7,12 @@ use crate::languages::drill::{DRILL, DrillBed, drill};
 
 const RECORDING_OF: &str = "capwasm.cluster.x-k8s.io/recording-of";
 
-fn recorded(spec: Value) -> Value {
+pub fn recorded(spec: Value) -> Value {
     json!({"metadata": {"annotations": {RECORD: "true"}}, "spec": spec})
 }
 
 /// Waits for a recording with a failed pass, and returns its Secret as kubectl prints it.
-async fn download(bed: &Bed) -> String {
+pub async fn download(bed: &Bed) -> String {
     let has_failure = |secret: &Object| {
         let keys = secret["data"].as_object().into_iter().flatten();
         secret.label(RECORDING_OF).is_some()
@@ -40,7 +40,7 @@ async fn download(bed: &Bed) -> String {
     bed.kubectl(&get, "").await
 }
 
-async fn replay(recording: &str, more: &[&str]) -> Ended {
+pub async fn replay(recording: &str, more: &[&str]) -> Ended {
     let mut command = tools::capwasm().unwrap();
     command.args(["replay", "-"]).args(more);
     process::run(command, recording).await.unwrap()

@@ -24,6 +24,7 @@ mod protected_objects;
 mod reader_access;
 mod reads;
 mod upgrades;
+mod wasi_http;
 mod watch_scope;
 mod watches;
 pub mod web;
