@@ -1,10 +1,11 @@
-# Checks and builds the Python SDK, with its example and its drill.
+# Checks and builds the Python SDK, with its examples and its test plugins.
 # Needs Python 3.11 or later. The other tools are installed into .capwasm/.
 
 PYTHON ?= python3
 OUT ?= $(CURDIR)/.capwasm/plugins
 
 EXAMPLE := ../../plugins/examples/python
+JOBS := ../../plugins/examples/jobs/python
 DRILL := ../../tests/plugins/drill/python
 SDK := $(shell find -L src -name '*.py' -o -name '*.wit') pyproject.toml
 
@@ -17,24 +18,27 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PHONY: lint test plugins
 
 lint: $(CHECKERS) $(BINDINGS)
-	$(BIN)/ruff check --no-cache . $(EXAMPLE) $(DRILL)
-	$(BIN)/ruff format --no-cache --check . $(EXAMPLE) $(DRILL)
+	$(BIN)/ruff check --no-cache . $(EXAMPLE) $(JOBS) $(DRILL)
+	$(BIN)/ruff format --no-cache --check . $(EXAMPLE) $(JOBS) $(DRILL)
 	$(BIN)/mypy src tests $(EXAMPLE)
+	$(BIN)/mypy $(JOBS)
 	$(BIN)/mypy $(DRILL)
 
 test: $(CHECKERS)
 	$(BIN)/pytest --quiet
 	cd $(EXAMPLE) && $(BIN)/python -m unittest
 
-plugins: $(OUT)/example-python.wasm $(OUT)/drill-python.wasm
+PLUGINS := $(patsubst %,$(OUT)/%-python.wasm,example jobs drill)
 
-$(OUT)/example-python.checksum: SOURCES := $(EXAMPLE)/plugin.py $(SDK)
-$(OUT)/example-python.wasm: $(OUT)/example-python.checksum | $(BUILDER)
-	cd $(EXAMPLE) && $(BIN)/python -m capwasm.build -o $(abspath $@)
+plugins: $(PLUGINS)
 
-$(OUT)/drill-python.checksum: SOURCES := $(DRILL)/plugin.py $(SDK)
-$(OUT)/drill-python.wasm: $(OUT)/drill-python.checksum | $(BUILDER)
-	cd $(DRILL) && $(BIN)/python -m capwasm.build -o $(abspath $@)
+$(OUT)/example-python.%: PROJECT := $(EXAMPLE)
+$(OUT)/jobs-python.%: PROJECT := $(JOBS)
+$(OUT)/drill-python.%: PROJECT := $(DRILL)
+
+$(OUT)/%.checksum: SOURCES = $(filter-out %/test_plugin.py,$(wildcard $(PROJECT)/*.py)) $(SDK)
+$(PLUGINS): %.wasm: %.checksum | $(BUILDER)
+	cd $(PROJECT) && $(BIN)/python -m capwasm.build -o $(abspath $@)
 
 $(BUILDER): pyproject.toml
 	$(PYTHON) -m venv --clear .capwasm/venv

@@ -23,6 +23,7 @@ from ._providers import (
 )
 from ._reader import Reader
 from .capi import Address, Endpoint, FailureDomain
+from .ipam import PoolRef
 
 __all__ = [
     "Address",
@@ -47,6 +48,7 @@ __all__ = [
     "NotOwnerError",
     "Permissions",
     "Plugin",
+    "PoolRef",
     "Reader",
     "Rule",
     "Wait",

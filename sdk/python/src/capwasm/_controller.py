@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ._errors import Error, Wait
 from ._host import host
-from ._json import dumps
+from ._subject import editing, stage_open_edits
 from .kube import Resource, _resource
 
 
@@ -39,30 +38,16 @@ class Controller(Resource, ABC):
         Call it before a side effect that the next pass must know about, even after a crash.
         Afterwards the subject holds the stored object.
         """
-        _stage(self)
+        stage_open_edits()
         host().save()
         _resource.refresh(self, host().subject())
 
 
 def run_controller(model: type[Controller]) -> None:
     """Runs one pass, and stages the subject's edits even if the pass waits or fails."""
-    subject = _resource.read(model, host().subject())
-    steps = {"normal": subject.reconcile, "delete": subject.delete, "paused": subject.paused}
-    ending: Wait | Error | None = None
-    try:
+    with editing(model) as subject:
+        steps = {"normal": subject.reconcile, "delete": subject.delete, "paused": subject.paused}
         run_step(steps[host().phase()])
-    except (Wait, Error) as raised:
-        ending = raised
-    try:
-        _stage(subject)
-    except Error as error:
-        message = f"cannot record the changes: {error.message}"
-        if isinstance(ending, Error):
-            retry = ending.retry or error.retry
-            raise Error(ending.reason, f"{ending.message}; then {message}", retry=retry) from error
-        raise Error(error.reason, message, retry=error.retry) from error
-    if ending is not None:
-        raise ending
 
 
 def run_step(step: Callable[..., object], *arguments: object) -> None:
@@ -76,9 +61,3 @@ def run_step(step: Callable[..., object], *arguments: object) -> None:
             f"{step.__qualname__} returned a {type(result).__name__}; "
             "it must return None, or raise Wait or Error"
         )
-
-
-def _stage(subject: Controller) -> None:
-    if patch := _resource.edits(subject):
-        host().stage(dumps(patch))
-        _resource.mark_sent(subject, patch)

@@ -12,6 +12,7 @@ _REASONS = {
     "unknown-outcome": "UnknownOutcome",
     "not-owner": "NotOwner",
     "wrong-backend": "WrongBackend",
+    "failed": "Failed",
 }
 
 
@@ -51,7 +52,8 @@ class HostError(Error):
     """A call of the host failed.
 
     `code` is `not-granted`, `protected`, `missing-rbac`, `api`, `unknown-kind`, `invalid`,
-    `too-large`, `not-sent`, `not-owner`, `wrong-backend`, or `unknown-outcome` if the call may have
+    `too-large`, `not-sent`, `not-owner`, `wrong-backend`, `failed` if an earlier operation or
+    shared fetch has failed and is not tried again yet, or `unknown-outcome` if the call may have
     taken effect. `status` is the API server's, if it answered.
     """
 
@@ -60,7 +62,8 @@ class HostError(Error):
     ) -> None:
         self.code = code if code in _REASONS else "unknown-outcome"
         self.status = status
-        super().__init__(reason if code == "api" and reason else _REASONS[self.code], message)
+        given = reason if code in ("api", "failed") else None
+        super().__init__(given or _REASONS[self.code], message, retry=code != "failed")
 
 
 class AlreadyExistsError(HostError):
@@ -79,8 +82,10 @@ class NotOwnerError(HostError):
     """The subject does not own the machine or resource."""
 
 
-def host_error(code: str, message: str, status: int | None, reason: str | None) -> HostError:
+def host_error(code: str, message: str, status: int | None, reason: str | None) -> HostError | Wait:
     """Returns the most specific exception for an error that the host reported."""
+    if code == "pending":
+        return Wait(reason or "Pending", message)
     exception = HostError
     if code == "api" and reason == "AlreadyExists":
         exception = AlreadyExistsError

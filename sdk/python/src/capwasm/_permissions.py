@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self
 
+from . import ipam
 from ._json import Json
 from .kube import Kind, Resource
 from .kube._resource import kind_of
@@ -44,6 +45,13 @@ class Rule:
         return cls(kind.group, [kind.resource], verbs, namespaces=namespaces, names=names)
 
 
+_ADDRESS_RULES = (
+    Rule(ipam.GROUP, ["ipaddressclaims"], ["get", "create", "patch"]),
+    Rule(ipam.GROUP, ["ipaddresses"], ["get"]),
+)
+_NODE_RULES = (Rule("", ["nodes"], ["get", "list", "patch"]),)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Permissions:
     """The permissions that a plugin requests. `capwasm pack` copies them into `plugin.yaml`."""
@@ -51,6 +59,10 @@ class Permissions:
     management: Sequence[Rule] = ()
     workload: Sequence[Rule] = ()
     bootstrap_data: bool = False
+    addresses: bool = False
+    """Adds the rules for claiming addresses from Cluster API's IPAM."""
+    nodes: bool = False
+    """Adds the rule for `current.set_node_provider_id`."""
     http: Sequence[str] = ()
     """The origins that the plugin may call, such as `https://*.example.com`.
 
@@ -67,11 +79,18 @@ class Permissions:
     """The users that `current.set_reader` may name for a cluster-scoped subject."""
 
 
+def rules_of(permissions: Permissions, *, workload: bool) -> list[Rule]:
+    """Returns the rules for one cluster, with those that `addresses` and `nodes` stand for."""
+    if workload:
+        return [*permissions.workload, *(_NODE_RULES if permissions.nodes else ())]
+    return [*permissions.management, *(_ADDRESS_RULES if permissions.addresses else ())]
+
+
 def describe_permissions(permissions: Permissions) -> Json:
     """Returns the permissions in the form that the plugin's description uses."""
     return {
-        "management": [_describe_rule(rule) for rule in permissions.management],
-        "workload": [_describe_rule(rule) for rule in permissions.workload],
+        "management": [_describe_rule(rule) for rule in rules_of(permissions, workload=False)],
+        "workload": [_describe_rule(rule) for rule in rules_of(permissions, workload=True)],
         "bootstrapData": permissions.bootstrap_data,
         "http": permissions.http,
         "insecureTls": permissions.insecure_tls,

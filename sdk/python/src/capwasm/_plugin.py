@@ -12,12 +12,16 @@ from ._controller import Controller, run_controller
 from ._crd import Crd, Role, describe_crd, role_of
 from ._errors import Error
 from ._json import Json, without_nulls
+from ._library_errors import failure_of
 from ._model import encode
 from ._permissions import Permissions, describe_permissions
 from ._providers import ClusterProvider, MachineProvider, run_cluster, run_machine
 from ._settings import read_settings
 from .kube import Kind
 from .kube._resource import kind_of
+from .operation import Timing
+
+_DAY = 24 * 60 * 60
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,8 @@ class Plugin:
 
     The plugin stays idle while any of them is being renewed.
     """
+    operations: Timing | None = None
+    """The pace of the plugin's operations, if not the default of `operation.Timing`."""
 
 
 @dataclass
@@ -156,6 +162,7 @@ def describe(plugin: Plugin) -> Json:
         "cededFinalizers": plugin.ceded_finalizers,
         "rivals": plugin.rivals,
         "kinds": [describe_crd(crd) for crd in plugin.crds],
+        "operations": plugin.operations and _describe_timing(plugin.operations),
     }
     document: Json = without_nulls(encode(description))
     return document
@@ -165,6 +172,12 @@ def finalizer_of(spec: ControllerSpec) -> str | None:
     """Returns the name of the controller's finalizer, if it has one."""
     wanted = not issubclass(spec.model, Controller) if spec.finalizer is None else spec.finalizer
     return str(kind_of(spec.model, spec.kind)).lower() if wanted is True else wanted or None
+
+
+def _describe_timing(timing: Timing) -> Json:
+    if not (0.01 <= timing.poll <= _DAY and 0 <= timing.hold <= _DAY):
+        raise ValueError("the poll of operations is from 10 ms to a day, and the hold up to a day")
+    return {"pollMs": round(timing.poll * 1000), "holdMs": round(timing.hold * 1000)}
 
 
 def _describe_controller(spec: ControllerSpec) -> Json:
@@ -194,9 +207,16 @@ def run(plugin: Plugin, controller: str) -> None:
     if model is None:
         message = f"plugin {plugin.name} has no controller for {controller}"
         raise Error("UnknownController", message, retry=False)
-    if issubclass(model, MachineProvider):
-        run_machine(model)
-    elif issubclass(model, ClusterProvider):
-        run_cluster(model)
-    else:
-        run_controller(model)
+    try:
+        if issubclass(model, MachineProvider):
+            run_machine(model)
+        elif issubclass(model, ClusterProvider):
+            run_cluster(model)
+        else:
+            run_controller(model)
+    except Error:
+        raise
+    except Exception as error:
+        if failure := failure_of(error):
+            raise failure from None
+        raise

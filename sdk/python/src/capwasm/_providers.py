@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, TypeVar
 
-from . import capi, current
+from . import capi, current, ipam
 from ._controller import run_step
 from ._errors import Error
 from ._host import host
@@ -29,6 +29,18 @@ class Instance:
     addresses: Sequence[Address] = ()
     failure_domain: str | None = None
     """The failure domain in which the machine was placed."""
+
+    def publish(self) -> None:
+        """Reports the machine as provisioned now.
+
+        Returning it from `provision` does the same, so call this only if the pass goes on to a step
+        that may wait, such as a clean-up.
+        """
+        current.set_provider_id(self.provider_id)
+        current.set_addresses(self.addresses)
+        if self.failure_domain is not None:
+            current.set_failure_domain(self.failure_domain)
+        current.set_provisioned()
 
 
 @dataclass(kw_only=True)
@@ -64,6 +76,13 @@ class Machine(_HasMark):
     def cluster(self) -> capi.Cluster:
         """Returns the Cluster that the machine belongs to."""
         return _require_present(capi.cluster(), "the Cluster")
+
+    def claim_address(self, pool: ipam.PoolRef) -> ipam.Allocation:
+        """Returns the machine's address from a pool of IPAM, and raises `Wait` until it has one.
+
+        For several addresses, see `ipam.claim`.
+        """
+        return ipam.claim(self.metadata.name, pool)
 
     def bootstrap_data(self) -> capi.Bootstrap:
         """Returns the bootstrap data that turns the machine into a Node."""
@@ -132,8 +151,8 @@ class MachineProvider(_Provider, ABC):
     The CRD and its template are generated from the dataclass.
 
     Both methods are called repeatedly, and an earlier call may have been interrupted at any point.
-    Always check what exists before you create anything. A provider that must write fields of its
-    own is a `Controller` instead.
+    Always check what exists before you create anything. Use `capwasm.operation` for a change that
+    takes effect later, and `current.set_state` for what a later pass must know.
     """
 
     @abstractmethod
@@ -183,12 +202,7 @@ def run_machine(model: type[MachineProvider]) -> None:
     match host().phase():
         case "normal":
             result = provider.provision(Machine(metadata=metadata, provider_id=provider_id))
-            instance = _require_result(Instance, result, model)
-            current.set_provider_id(instance.provider_id)
-            current.set_addresses(instance.addresses)
-            if instance.failure_domain is not None:
-                current.set_failure_domain(instance.failure_domain)
-            current.set_provisioned()
+            _require_result(Instance, result, model).publish()
         case "delete":
             run_step(provider.delete, DeletingMachine(metadata=metadata, provider_id=provider_id))
 

@@ -4,22 +4,29 @@ What is set here is staged. The host writes it when the pass ends, in the fields
 CRD has for it, and only where it differs from what is stored.
 """
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Literal, TypeVar
 
 from ._arguments import require
-from ._errors import HostError, NotOwnerError
+from ._errors import Error, HostError, NotOwnerError
 from ._host import host
+from ._json import dumps
 from ._mark import Mark
+from ._model import MismatchError, decode, encode
 from ._reader import Reader
 from ._settings import read_settings
+from ._subject import editing
 from .capi import Address, Endpoint, FailureDomain
 from .kube import Condition
+from .kube._resource import R
 
 __all__ = [
     "block_move",
     "check_backend",
     "check_owner",
+    "edit",
     "lane",
     "mark",
     "owns",
@@ -32,11 +39,14 @@ __all__ = [
     "set_control_plane_endpoint",
     "set_failure_domain",
     "set_failure_domains",
+    "set_node_provider_id",
     "set_provider_id",
     "set_provisioned",
     "set_reader",
+    "set_state",
     "set_terminal_failure",
     "settings",
+    "state",
 ]
 
 _S = TypeVar("_S")
@@ -131,6 +141,47 @@ def set_reader(reader: Reader | None) -> None:
     `Permissions.readers`, or `cluster_readers` for a cluster-scoped subject.
     """
     host().set_reader(reader)
+
+
+def state(model: type[_S]) -> _S:
+    """Returns the plugin's own state of the subject, as a dataclass or a dict.
+
+    It is empty at first, so give every field a default.
+    """
+    try:
+        return decode(model, json.loads(host().provider_state()))
+    except MismatchError as error:
+        message = f"cannot decode the provider's state: {error}"
+        raise Error("InvalidState", message, retry=False) from None
+
+
+def set_state(state: object) -> None:
+    """Replaces the state with a dataclass or a dict of up to 16 KiB.
+
+    It survives a move and a restore, and is stored before the next HTTP request other than a `GET`
+    or a `HEAD`. Users see it in `status.providerState`, so put no secret in it.
+    """
+    host().set_provider_state(dumps(encode(state)))
+
+
+def edit(model: type[R]) -> AbstractContextManager[R]:
+    """Opens the subject as it is stored, as in `with current.edit(Model) as subject:`.
+
+    Its edits are staged when the block ends, with a wait or a failure too. A provider needs this
+    only to write fields that its CRD prescribes.
+    """
+    return editing(model)
+
+
+def set_node_provider_id(node: str | Mapping[str, str], provider_id: str) -> None:
+    """Gives its provider ID to the workload cluster's Node with this name, or with these labels.
+
+    It raises `Wait` until there is exactly one such Node, and `NotOwnerError` if that has another
+    ID. It needs `Permissions.nodes`.
+    """
+    require(str, provider_id=provider_id)
+    selector = {"name": node} if isinstance(node, str) else {"labels": dict(node)}
+    host().set_node_provider_id(dumps(selector), provider_id)
 
 
 def set_condition(

@@ -9,6 +9,7 @@ import random
 import time
 from dataclasses import dataclass, field
 
+import provider_layer
 from capwasm import (
     Controller,
     ControllerSpec,
@@ -95,6 +96,11 @@ class Drill(Controller):
                 self.save()
                 self.status.results = ["unsaved"]
                 raise RuntimeError(text)
+            case "fetch":
+                self.status.results = provider_layer.fetch(text, self.metadata.name)
+            case "operate":
+                self.status.results = provider_layer.operate(text)
+                raise Wait("Operated", text)
             case action:
                 self.status.results = ACTIONS[action](text) if action in ACTIONS else []
 
@@ -216,6 +222,7 @@ ACTIONS = {
     "share": share,
     "churn": churn,
     "refused": refused,
+    **provider_layer.ACTIONS,
 }
 
 
@@ -228,5 +235,7 @@ def plugin(settings: Settings) -> Plugin:
         "1.0.0",
         controllers=[ControllerSpec(Drill, finalizer=True, reports_ready=True)],
         crds=[Crd(Drill), Crd(Crate)],
-        permissions=Permissions(management=[verbs, Rule.of(Secret, "get")], readers=["agent:*"]),
+        permissions=Permissions(
+            management=[verbs, Rule.of(Secret, "get")], readers=["agent:*"], nodes=True
+        ),
     )

@@ -27,6 +27,7 @@ _module = importlib.import_module("plugin")
 if not callable(getattr(_module, "plugin", None)):
     raise TypeError("plugin.py must define a function `plugin` that returns a capwasm.Plugin")
 _make = _module.plugin
+_project = f"{os.path.dirname(str(_module.__file__))}/"
 snapshot.prepare(_plugin.settings_model(_make))
 
 
@@ -79,12 +80,12 @@ class _HostLog(logging.Handler):
 
 
 def _summary(error: BaseException) -> str:
-    """Describes the exception in one line, with its last location outside the SDK."""
+    """Describes the exception in one line, with its innermost location in the author's code."""
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
     places = [
-        f" ({os.path.basename(frame.f_code.co_filename)}, line {line})"
+        f" ({frame.f_code.co_filename.removeprefix(_project)}:{line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_globals.get("__name__", "").startswith("capwasm.")
+        if frame.f_code.co_filename.startswith(_project)
     ]
     return summary + "".join(places[-1:])
 

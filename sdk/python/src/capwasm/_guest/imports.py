@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Generic, ParamSpec, TypeVar
 
 from componentize_py_types import Err
-from wit_world.imports import http, kube, pass_, runtime
+from wit_world.imports import http, kube, operation, pass_, runtime, shared
 
 from .._errors import host_error
 from .._host import Phase, Query
@@ -118,7 +118,22 @@ class Imports:
     set_backend = staticmethod(_fallible(pass_.set_backend))
     check_backend = staticmethod(_fallible(pass_.check_backend))
     report_backend_unavailable = staticmethod(pass_.report_backend_unavailable)
-    stage = staticmethod(_fallible(pass_.stage))
+    last_operation = staticmethod(_fallible(operation.last))
+    check_operation = staticmethod(_fallible(operation.check))
+    begin_operation = staticmethod(_fallible(operation.begin))
+    accept_operation = staticmethod(_fallible(operation.accept))
+    abort_operation = staticmethod(_fallible(operation.abort))
+    report_job = staticmethod(_fallible(operation.report))
+    restore_operation = staticmethod(_fallible(operation.restore))
+    lock = staticmethod(_fallible(shared.lock))
+    try_lock = staticmethod(_fallible(shared.try_lock))
+    unlock = staticmethod(shared.unlock)
+    get_fetched = staticmethod(_fallible(shared.get))
+    provider_state = staticmethod(_fallible(pass_.state))
+    set_provider_state = staticmethod(_fallible(pass_.set_state))
+    claim_address = staticmethod(_fallible(pass_.claim_address))
+    set_node_provider_id = staticmethod(_fallible(pass_.set_node_provider_id))
+    stage_edit = staticmethod(_fallible(pass_.stage_edit))
     save = staticmethod(_fallible(pass_.save))
     remove_condition = staticmethod(pass_.remove_condition)
     set_provisioned = staticmethod(_fallible(pass_.set_provisioned))
@@ -160,6 +175,13 @@ class Imports:
             pass_.set_reader(None)
         else:
             pass_.set_reader(pass_.Reader(reader.user, bool(reader.subject), [*reader.secrets]))
+
+    @_fallible
+    def put_fetched(self, key: str, value: str, lifetime: float) -> None:
+        shared.put(key, value, milliseconds(lifetime))
+
+    def fail_fetch(self, key: str, reason: str, message: str, lifetime: float) -> None:
+        shared.fail(key, reason, message, milliseconds(lifetime))
 
     @_fallible
     def set_condition(self, condition: Condition) -> None:
@@ -213,6 +235,11 @@ class Imports:
     def patch(self, query: Query, patch: str) -> str:
         with _Released(_query(query)) as built:
             return kube.patch(built, patch)
+
+    @_fallible
+    def update(self, query: Query, stored: str, before: str, after: str) -> str:
+        with _Released(_query(query)) as built:
+            return kube.update(built, stored, before, after)
 
     @_fallible
     def delete(self, query: Query) -> bool:

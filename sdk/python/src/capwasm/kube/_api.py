@@ -1,19 +1,21 @@
 """Reading and writing objects of one kind."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic
 
 from .._arguments import require, require_count
-from .._errors import HostError
+from .._errors import AlreadyExistsError, ConflictError, HostError, NotFoundError
 from .._host import Query, host
-from .._json import dumps
+from .._json import at, dumps
 from .._model import encode
 from . import _resource, _selectors
 from ._kind import Kind
 from ._metadata import Metadata
 from ._resource import R, Resource
 from ._selectors import FieldRequirement, LabelSelector
+
+_MAX_CONFLICT_RETRIES = 4
 
 
 class Page(list[R]):
@@ -114,6 +116,13 @@ class Api(Generic[R]):
             self._model, host().create(self._object_query(resource), dumps(document))
         )
 
+    def create_if_absent(self, resource: R) -> R | None:
+        """Works like `create`, but returns None if the name is in use."""
+        try:
+            return self.create(resource)
+        except AlreadyExistsError:
+            return None
+
     def update(
         self, resource: R, *, if_unchanged: bool = False, subresource: str | None = None
     ) -> None:
@@ -124,29 +133,50 @@ class Api(Generic[R]):
         same name. With `if_unchanged`, or if the edits replace a list, it also does so if the
         object has changed in any way since it was read.
         """
-        patch = _resource.edits(resource)
-        if not patch:
+        edit = _resource.edit_of(resource)
+        if edit is None:
             return
-        conditional = _resource.replaces_array(resource, patch) or if_unchanged
-        steps = {subresource: patch}
-        if subresource is None and "status" in patch:
-            steps["status"] = {"status": patch.pop("status")}
-        for target, step in steps.items():
-            if not step:
-                continue
-            query = self._write_query(resource, conditional)
-            query.subresource = target
-            reply = host().patch(query, dumps(step))
-            stored = json.loads(reply)["metadata"]
-            # After an unconditional write, the new resource version may include changes that were
-            # never read. It is therefore only adopted together with the whole object.
-            if conditional:
-                resource.metadata.resource_version = stored["resourceVersion"]
-                step.setdefault("metadata", {})["resourceVersion"] = stored["resourceVersion"]
-            _resource.mark_sent(resource, step)
-        # If the plugin may not `get` the object, the reply has only its identifying fields.
-        if "creationTimestamp" in stored:
-            _resource.refresh(resource, reply)
+        origin = _resource.origin_of(resource)
+        query = self._write_query(resource, if_unchanged)
+        query.fields, query.subresource = origin.fields, subresource
+        result = json.loads(host().update(query, origin.text, edit.before, edit.after))
+        fields = () if result["isWhole"] else origin.fields
+        _resource.refresh(resource, dumps(result["object"]), fields)
+
+    def modify(self, resource: R, edit: Callable[[R], bool]) -> bool:
+        """Edits an object that others also write, when the edit is valid only in some states.
+
+        `edit` changes the object and returns true, or returns false to decline. Its changes are
+        written only to the version that it saw. After a conflict, it runs again on the API server's
+        current object, up to four times. The result is false if `edit` declined, or if the object
+        was deleted or replaced.
+
+        An edit of both `status` and other fields takes two writes, so on a retry `edit` may see its
+        own first write.
+        """
+        for retries_left in range(_MAX_CONFLICT_RETRIES, -1, -1):
+            is_edited = edit(resource)
+            if not isinstance(is_edited, bool):
+                raise TypeError("edit must return True to write its changes, or False to decline")
+            if not is_edited:
+                break
+            try:
+                self.update(resource, if_unchanged=True)
+            except NotFoundError:
+                break
+            except ConflictError:
+                if not retries_left:
+                    raise
+            else:
+                return True
+            query = self._object_query(resource)
+            query.live, query.only_shared = True, self._only_shared
+            query.fields = _resource.origin_of(resource).fields
+            text = host().get(query)
+            if text is None or at(json.loads(text), "metadata", "uid") != resource.metadata.uid:
+                break
+            _resource.refresh(resource, text, query.fields)
+        return False
 
     def patch(
         self, target: R | str, patch: Mapping[str, Any], *, subresource: str | None = None

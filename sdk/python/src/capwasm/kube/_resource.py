@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, TypeVar
 
 from .._errors import Error, HostError
-from .._json import Json, at, difference, dumps, keys, merged, replaced_arrays, without_nulls
+from .._json import Json, at, dumps, keys, without_nulls
 from .._model import MismatchError, decode, encode
 from ._kind import Kind
 from ._metadata import Condition, Metadata, OwnerReference
 
-_INHERITED_LABELS = ("cluster.x-k8s.io/cluster-name", "cluster.x-k8s.io/watch-filter")
+INHERITED_LABELS = ("cluster.x-k8s.io/cluster-name", "cluster.x-k8s.io/watch-filter")
 
 
 @dataclass
@@ -21,6 +21,16 @@ class _Origin:
     """The JSON that the host returned. As text it is small, and edits cannot change it."""
     fields: Sequence[str]
     """The field paths that were selected. It is empty if the whole object was read."""
+    staged: str | None = None
+    """The modelled part of a subject as it was last staged, if it has been."""
+
+
+@dataclass
+class Edit:
+    """The part of an object that a model holds, as JSON, before and after the plugin's edits."""
+
+    before: str
+    after: str
 
 
 @dataclass(kw_only=True)
@@ -69,7 +79,7 @@ class Resource:
         own = self.as_owner(controller=True)
         others = [o for o in child.owner_references if not o.controller and o.uid != own.uid]
         child.owner_references = [*others, own]
-        child.labels |= {k: v for k, v in self.metadata.labels.items() if k in _INHERITED_LABELS}
+        child.labels |= {k: v for k, v in self.metadata.labels.items() if k in INHERITED_LABELS}
 
     @classmethod
     def _from_json(cls, document: Json) -> Self:
@@ -127,37 +137,26 @@ def to_json(resource: Resource) -> Json:
     return resource._to_json()
 
 
-def edits(resource: Resource) -> Json:
-    """Returns the edits since the object was read, as a merge patch."""
-    # Decoding again is cheaper than keeping a copy, since few objects are ever written.
-    before = resource._from_json(_stored(resource))._to_json()
-    patch: Json = difference(_stored(resource), before, resource._to_json())
-    return patch
+def edit_of(resource: Resource) -> Edit | None:
+    """Returns the edits since the object was read or staged, if there are any."""
+    origin = origin_of(resource)
+    if origin.staged is None:
+        # Decoding again is cheaper than keeping a copy, since few objects are ever written.
+        before = resource._from_json(_stored(resource))._to_json()
+    else:
+        before = json.loads(origin.staged)
+    after = resource._to_json()
+    return None if before == after else Edit(dumps(before), dumps(after))
 
 
-def mark_sent(resource: Resource, patch: Json) -> None:
-    """Applies a sent patch to the remembered copy of the object, so that it is not sent again."""
-    _origin(resource).text = dumps(merged(_stored(resource), patch))
+def mark_staged(resource: Resource, edit: Edit) -> None:
+    """Remembers that the host has this edit, so that it is not staged again."""
+    origin_of(resource).staged = edit.after
 
 
-def replaces_array(resource: Resource, patch: Json) -> bool:
-    """Reports whether a patch replaces an array.
-
-    It raises an error if that array was read only in part, because the patch would drop the items
-    and fields that were not read.
-    """
-    asked = [keys(path) for path in _origin(resource).fields]
-    arrays = replaced_arrays(_stored(resource), patch)
-    for array in arrays:
-        if asked and not any(array[: len(path)] == path for path in asked):
-            what = f"{'.'.join(array)} of {resource.metadata.name}"
-            raise HostError("invalid", f"cannot replace {what} without reading all of it")
-    return bool(arrays)
-
-
-def refresh(resource: Resource, text: str) -> None:
-    """Updates the object in place to the state in `text`."""
-    fresh = read(type(resource), text)
+def refresh(resource: Resource, text: str, fields: Sequence[str] = ()) -> None:
+    """Updates the object in place to the state in `text`, which has these fields or else all."""
+    fresh = read(type(resource), text, fields)
     _overwritten(resource, fresh)
     resource._origin = fresh._origin
 
@@ -182,7 +181,8 @@ def _overwritten(old: Any, new: Any) -> Any:
     return old
 
 
-def _origin(resource: Resource) -> _Origin:
+def origin_of(resource: Resource) -> _Origin:
+    """Returns what the host sent, and fails for an object that the plugin has made."""
     if resource._origin is None:
         what = f"{type(resource).__name__} {resource.metadata.name}"
         raise HostError("invalid", f"{what} was not read from a cluster; get or create it first")
@@ -190,5 +190,5 @@ def _origin(resource: Resource) -> _Origin:
 
 
 def _stored(resource: Resource) -> Json:
-    document: Json = json.loads(_origin(resource).text)
+    document: Json = json.loads(origin_of(resource).text)
     return document

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from .._errors import HostError
 from .._host import Query
-from .._permissions import Permissions, Rule
+from .._permissions import Permissions, Rule, rules_of
 from .._plugin import ControllerSpec
 from ..http import Request
 from ..kube._resource import kind_of
@@ -31,7 +31,7 @@ def rules_for(grants: Iterable[Permissions], verb: str, query: Query) -> list[Ru
     rules = [
         rule
         for granted in grants
-        for rule in (granted.workload if query.workload else granted.management)
+        for rule in rules_of(granted, workload=query.workload)
         if _includes(rule.verbs, verb)
         and rule.group in ("*", query.kind.group)
         and {f"*{suffix}", query.kind.resource + suffix}.intersection(rule.resources)

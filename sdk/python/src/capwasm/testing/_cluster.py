@@ -7,8 +7,10 @@ from typing import Any
 
 from .._errors import HostError, host_error
 from .._host import Query
-from .._json import Json, at, merged
+from .._json import Json, at
 from .._model import encode
+from .._permissions import Verb
+from ._patches import merged
 
 _EPOCH = "2026-01-01T00:00:00Z"
 
@@ -23,6 +25,7 @@ class FakeCluster:
         self._objects: dict[tuple[str, str], Json] = {}
         self._serial = itertools.count(1)
         self._loses_reply = False
+        self._failures: dict[tuple[str, str], list[HostError]] = {}
 
     def add(self, api_version: str, kind: str, key: str, /, **fields: Any) -> None:
         """Stores an object with these top-level fields. Bytes become base64, as in a Secret."""
@@ -62,6 +65,10 @@ class FakeCluster:
         """Makes the plugin's next write take effect, and then fail with `unknown-outcome`."""
         self._loses_reply = True
 
+    def fail_next(self, verb: Verb, kind: str, error: HostError) -> None:
+        """Makes the plugin's next call with this verb on this kind raise `error` and do nothing."""
+        self._failures.setdefault((verb, kind), []).append(error)
+
     def _store(self, kind: str, key: str, stored: Json) -> None:
         metadata = stored["metadata"]
         metadata["resourceVersion"] = str(next(self._serial))
@@ -75,9 +82,16 @@ def find(cluster: FakeCluster, kind: str, key: str) -> Json | None:
     return cluster._objects.get((kind, key))
 
 
+def raise_injected(cluster: FakeCluster, verb: str, kind: str) -> None:
+    """Raises the error that `fail_next` has prepared for this call, if there is one."""
+    if errors := cluster._failures.get((verb, kind)):
+        raise errors.pop(0)
+
+
 def serve_write(cluster: FakeCluster, verb: str, query: Query, key: str, body: Any) -> Json | None:
     """Does what the API server would, and returns the object unless it is deleted."""
     kind = query.kind.name
+    raise_injected(cluster, verb, kind)
     stored = find(cluster, kind, key)
     if verb == "create":
         if stored:

@@ -12,6 +12,7 @@ from .._permissions import Permissions
 from .._reader import Reader
 from ..http import Request, Response
 from ..kube._resource import kind_of
+from ..operation import Timing
 from ._access import implied_permissions
 from ._calls import Calls
 from ._cluster import FakeCluster, find
@@ -33,7 +34,9 @@ class FakeHost:
         self._plugin = _plugin.load(plugin, text)
         self._description = dumps(_plugin.describe(self._plugin))
         grants = [self._plugin.permissions, *map(implied_permissions, self._plugin.controllers)]
-        self._state = HostState(settings=text, grants=grants)
+        self._state = HostState(
+            settings=text, grants=grants, timing=self._plugin.operations or Timing()
+        )
 
     @property
     def description(self) -> Any:
@@ -63,8 +66,15 @@ class FakeHost:
         self._state.server = server
 
     def advance(self, seconds: float) -> None:
-        """Advances the clock of `runtime.now` and the memo. It starts at the beginning of 2026."""
+        """Advances the clock of `runtime.now`, the memo and operations, from the start of 2026."""
         self._state.now += seconds
+
+    def set_locked(self, key: str, locked: bool = True) -> None:
+        """Makes another pass hold a lock, or release it."""
+        if locked:
+            self._state.foreign_locks.add(key)
+        else:
+            self._state.foreign_locks.discard(key)
 
     def reader(self, kind: str, key: str) -> Reader | None:
         """Returns the reader that a pass has set for this object, as long as the object exists."""
@@ -90,5 +100,6 @@ class FakeHost:
                 _plugin.run(_plugin.load(self._make, self._state.settings), str(controlled))
         except (Wait, Error) as raised:
             calls.report.raised = raised
+        calls.finish_operation()
         calls.end()
         return calls.report

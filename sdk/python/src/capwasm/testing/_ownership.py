@@ -4,8 +4,7 @@ import hashlib
 import re
 
 from .._errors import HostError, NotOwnerError
-from .._host import Query
-from .._json import at, merged
+from .._json import at
 from .._mark import Mark
 from ._state import Event
 from ._subject import Subject
@@ -20,11 +19,7 @@ class Ownership(Subject):
     def mark(self) -> Mark:
         mark = self._current_mark()
         if at(self._stored, "metadata", "annotations", _MARK) is None:
-            if self._spec.read_only:
-                raise HostError("invalid", "a read-only controller can stage nothing")
-            patch = {"metadata": {"annotations": {_MARK: mark.text}}}
-            self.write(self.state.management, "patch", Query(kind=self.kind), self.key, patch)
-            self._stored, self._staged = merged(self._stored, patch), merged(self._staged, patch)
+            self._store_annotation(_MARK, mark.text)
         return mark
 
     def check_owner(self, what: str, mark: str | None, provider_id: str | None) -> None:

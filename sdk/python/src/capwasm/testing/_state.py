@@ -8,6 +8,7 @@ from .._errors import Error, HostError, Wait
 from .._permissions import Permissions
 from .._reader import Reader
 from ..http import Request, Response
+from ..operation import Timing
 from ._cluster import FakeCluster
 
 
@@ -81,4 +82,9 @@ class HostState:
     used_foreign_secrets: set[tuple[str, str]] = field(default_factory=set)
     """Pairs of a namespace and the key of another namespace's Secret that it has used."""
     readers_by_uid: dict[str, Reader] = field(default_factory=dict)
+    foreign_locks: set[str] = field(default_factory=set)
+    """The keys of the locks that other passes hold."""
+    fetched: dict[tuple[str, str], tuple[str | Error, float]] = field(default_factory=dict)
+    """The shared results by namespace and key, with the times at which they expire."""
+    timing: Timing
     now: float = 1_767_225_600

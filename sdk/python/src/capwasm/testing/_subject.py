@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._crd import role_of
-from .._errors import Error, HostError
+from .._errors import Error, HostError, Wait, host_error
 from .._host import Phase, Query
-from .._json import Json, at, difference, dumps, merged
+from .._json import Json, at, dumps
 from .._model import encode
 from .._plugin import ControllerSpec, finalizer_of
 from ..capi import CLUSTER_NAME_LABEL, Address, FailureDomain
 from ..kube import Condition
 from ..kube._resource import kind_of
 from ._cluster import FakeCluster, find, serve_write
+from ._patches import difference, merged
 from ._state import HostState, Report, Write
 
 _BLOCK_MOVE = "clusterctl.cluster.x-k8s.io/block-move"
@@ -69,16 +70,22 @@ class Subject:
         )
         return serve_write(cluster, verb, query, key, body)
 
+    def stopped(
+        self, code: str, reason: str, message: str, delay: float | None = None
+    ) -> HostError | Wait:
+        """Returns the exception for `pending` or `failed`, and notes when the next pass is due."""
+        if delay is not None:
+            self.requeue_after(delay)
+        return host_error(code, message, None, reason)
+
     def phase(self) -> Phase:
         return self._phase
 
     def subject(self) -> str:
         return dumps(self._stored)
 
-    def stage(self, patch: str) -> None:
-        if self._spec.read_only:
-            raise HostError("invalid", "a read-only controller can stage nothing")
-        self._staged = merged(self._staged, json.loads(patch))
+    def stage_edit(self, before: str, after: str) -> None:
+        self._stage(difference(self._staged, json.loads(before), json.loads(after)))
 
     def save(self) -> None:
         patch = difference(self._stored, self._stored, self._staged)
@@ -129,8 +136,7 @@ class Subject:
         self._set("status", "failureMessage", message)
 
     def block_move(self, blocked: bool) -> None:
-        if blocked or at(self._staged, "metadata", "annotations", _BLOCK_MOVE) is not None:
-            self._set("metadata", "annotations", {_BLOCK_MOVE: "" if blocked else None})
+        self._annotate(_BLOCK_MOVE, "" if blocked else None)
 
     def requeue_after(self, delay: float) -> None:
         earlier = self.report.requeue_after
@@ -156,4 +162,20 @@ class Subject:
         return {one["type"]: one for one in at(self._staged, "status", "conditions") or []}
 
     def _set(self, section: str, field: str, value: object) -> None:
-        self.stage(dumps({section: {field: value}}))
+        self._stage({section: {field: value}})
+
+    def _annotate(self, key: str, text: str | None) -> None:
+        if at(self._staged, "metadata", "annotations", key) != text:
+            self._set("metadata", "annotations", {key: text})
+
+    def _store_annotation(self, key: str, text: str | None) -> None:
+        """Writes one annotation now, and leaves the other changes staged."""
+        self._annotate(key, text)
+        patch = {"metadata": {"annotations": {key: text}}}
+        self.write(self.state.management, "patch", Query(kind=self.kind), self.key, patch)
+        self._stored = merged(self._stored, patch)
+
+    def _stage(self, patch: Json) -> None:
+        if self._spec.read_only:
+            raise HostError("invalid", "a read-only controller can stage nothing")
+        self._staged = merged(self._staged, patch)
