@@ -63,7 +63,8 @@ impl<B: Into<Vec<u8>>> TryFrom<http::Request<B>> for Request {
                 |_| Error::from_host(Code::Invalid, format!("the header {name} is not UTF-8"));
             let value = str::from_utf8(value.as_bytes()).map_err(invalid)?;
             let is_framing = [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING].contains(name);
-            if !is_framing && !(name == HOST && value.eq_ignore_ascii_case(authority)) {
+            let is_own_host = name == HOST && value.eq_ignore_ascii_case(authority);
+            if !is_framing && !is_own_host {
                 request = request.header(name.as_str(), value);
             }
         }
