@@ -7,9 +7,8 @@ use capwasm_sdk::kube::{Api, Object, Operator, escape_key};
 use capwasm_sdk::{Error, Result, pass};
 
 use crate::api::Proxmox;
-use crate::cluster::locations;
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine};
-use crate::settings;
+use crate::{locations, settings};
 
 /// The annotation in which the host stores the value given to `pass::set_backend`.
 const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/backend";
@@ -32,7 +31,8 @@ pub fn check_cluster(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<
     if with_vms.clone().field(&path, &*api.installation).any()? {
         return Ok(true);
     }
-    let Some(name) = first_name(with_vms.with_annotation(ANNOTATION))? else {
+    let recorded = with_vms.with_annotation(ANNOTATION).names_only().limit(1);
+    let Some(name) = recorded.list()?.pop().map(|it| it.metadata.name) else {
         return Ok(false);
     };
     let message = format!(
@@ -57,9 +57,4 @@ pub fn unconfirmed(api: &Proxmox, vm: &str) -> Error {
         api.credentials.url
     );
     unavailable(Error::new("UnconfirmedBackend", message))
-}
-
-fn first_name(machines: Api<ProxmoxMachine>) -> Result<Option<String>> {
-    let first = machines.names_only().limit(1).list()?.pop();
-    Ok(first.map(|machine| machine.metadata.name))
 }

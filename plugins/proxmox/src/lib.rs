@@ -6,23 +6,31 @@
 //! The logic is written for `v1alpha2`. `kinds` converts the fields that differ in `v1alpha1`, and
 //! code whose behaviour differs checks the `Version`.
 
-mod api;
+// Each module imports only from those below it. The blank lines keep rustfmt from sorting them.
 mod cluster;
-mod installation_check;
-mod kinds;
 mod machine;
-mod names;
+
+mod installation_check;
+mod seed;
+
+mod api;
+mod locations;
 mod network;
 mod report;
-mod seed;
 mod settings;
+
+mod kinds;
+mod names;
+
+mod family;
 
 use capwasm_sdk::kube::Secret;
 use capwasm_sdk::plugin::{ControllerSpec, Gate, Permissions, Role, Rule, Verb};
 use capwasm_sdk::{Plugin, Result};
 
-use crate::kinds::ipam::{self, Claim, IpAddress, Pool};
-use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
+use crate::kinds::ipam::{self, Pool};
+use crate::kinds::{MachineSpec, ProxmoxCluster, Version};
+use crate::settings::LONG_PERIODS;
 pub use crate::settings::Settings;
 
 /// The plugin's controllers, permissions and CRDs.
@@ -32,18 +40,17 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .versions(&versions)
         .role(Role::InfraCluster)
         .customary_finalizer()
-        .conditions(&report::CLUSTER_CONDITIONS);
+        .conditions(&names::CLUSTER_CONDITIONS);
     // The machine checks the other gates itself, to report them in its own condition.
-    let machines = ControllerSpec::of::<ProxmoxMachine>()
+    let machines = ControllerSpec::machine::<MachineSpec>()
         .versions(&versions)
-        .role(Role::InfraMachine)
-        .customary_finalizer()
         .gates(&[Gate::Cluster])
-        .conditions(&report::MACHINE_CONDITIONS);
+        .conditions(&names::MACHINE_CONDITIONS);
     let [cluster_crd, machine_crd] = settings.crds.crds();
     Ok(Plugin::new("proxmox", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-elect-capmox")
         .rival("capmox-system/controller-leader-elect-capmox")
+        .operations(*settings.poll_period, *settings.poll_period * LONG_PERIODS)
         .controller(clusters)
         .controller(machines)
         .crd(cluster_crd)
@@ -62,8 +69,7 @@ fn permissions() -> Permissions {
         .management(secrets)
         .management(Rule::of::<Pool>(&[Get, Create, Patch]))
         .management(Rule::new(ipam::GROUP, &["globalinclusterippools"], &[Get]))
-        .management(Rule::of::<Claim>(&[Get, Create, Patch]))
-        .management(Rule::of::<IpAddress>(&[Get]))
+        .addresses()
         .management(Rule::new("cluster.x-k8s.io", &["machines"], &[List]))
 }
 

@@ -1,9 +1,13 @@
 //! Names that match the original provider's, so that either can take over from the other.
 
-use crate::network::Family;
+use crate::family::Family;
 
 pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 pub const PROVIDER_ID_PREFIX: &str = "proxmox://";
+
+/// The main condition's type in `v1alpha1` and in `v1alpha2`, in that order.
+pub const CLUSTER_CONDITIONS: [&str; 2] = ["ClusterReady", "ProxmoxAvailable"];
+pub const MACHINE_CONDITIONS: [&str; 2] = ["VMProvisioned", "VirtualMachineProvisioned"];
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/proxmox-zone";
 /// The zone of a cluster's top-level pools.

@@ -1,14 +1,14 @@
 //! Reports the outcome of a pass in the conditions that each API version uses.
 
+use std::fmt::Display;
+
 use capwasm_sdk::kube::{Condition, Object, Severity};
 use capwasm_sdk::runtime::{self, EventType, Level};
-use capwasm_sdk::{Error, Progress, Result, pass};
+use capwasm_sdk::{Error, Progress, Result, pass, poll};
 
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
-
-/// The main condition's type in `v1alpha1` and in `v1alpha2`, in that order.
-pub const CLUSTER_CONDITIONS: [&str; 2] = ["ClusterReady", "ProxmoxAvailable"];
-pub const MACHINE_CONDITIONS: [&str; 2] = ["VMProvisioned", "VirtualMachineProvisioned"];
+use crate::names::{CLUSTER_CONDITIONS, MACHINE_CONDITIONS};
+use crate::settings;
 
 /// The reason of the wait for the ISO's removal, which does not affect a machine's readiness.
 pub const REMOVING_ISO: &str = "RemovingBootstrapData";
@@ -18,9 +18,27 @@ const TERMINAL_FAILURE: &str = "VMProvisionFailed";
 pub const BOOTSTRAP_FAILED: &str = "BootstrapFailed";
 
 /// Returns the machine's main condition, as the last pass left it.
-pub fn last(machine: &Object<ProxmoxMachine>) -> Option<Condition> {
+fn last(machine: &Object<ProxmoxMachine>) -> Option<Condition> {
     let [old, new] = MACHINE_CONDITIONS;
     machine.condition(Version::of(machine).pick(old, new))
+}
+
+/// Waits for one poll period, since Proxmox sends no events.
+pub fn polling<T>(reason: &str, message: String) -> Result<Progress<T>> {
+    Ok(poll(reason, settings::poll_period()?).because(message))
+}
+
+/// Makes a wait repeat what the last pass reported, if that had one of these reasons. The cause
+/// then stays visible, and a waiting machine does not rewrite its conditions on every pass.
+pub fn keep_cause<T>(
+    machine: &Object<ProxmoxMachine>,
+    reasons: &[&str],
+    progress: Progress<T>,
+) -> Progress<T> {
+    match last(machine).filter(|it| reasons.contains(&&*it.reason)) {
+        Some(cause) => progress.with_reason(cause.reason).because(cause.message),
+        None => progress,
+    }
 }
 
 /// Whether the last pass, or the original provider, reported a failed task or a terminal failure.
@@ -32,10 +50,9 @@ pub fn reports_failed_step(machine: &Object<ProxmoxMachine>) -> bool {
 /// Returns the machine's terminal failure, if it has one. Earlier releases and the original
 /// provider also treated temporary causes as terminal, and this clears such a failure.
 pub fn check_no_terminal_failure(machine: &mut Object<ProxmoxMachine>) -> Result<()> {
-    let reported =
-        last(machine).filter(|reported| reported.reason == TERMINAL_FAILURE && !reported.is_true());
-    if let Some(reported) =
-        reported.filter(|reported| reported.message.starts_with(BOOTSTRAP_FAILED))
+    if let Some(reported) = last(machine).filter(|it| !it.is_true())
+        && reported.reason == TERMINAL_FAILURE
+        && reported.message.starts_with(BOOTSTRAP_FAILED)
     {
         return Err(Error::no_retry(TERMINAL_FAILURE, reported.message));
     }
@@ -57,6 +74,22 @@ pub fn warn_of_leftover(reason: &str, message: &str) {
     runtime::event(EventType::Warning, reason, message);
 }
 
+/// Warns about an ISO that a deletion leaves behind.
+pub fn warn_of_iso(iso: &str, why: impl Display) {
+    let message = format!(
+        "{iso} may hold the machine's bootstrap data and keys, and is not deleted: {why}; \
+         delete it by hand unless a VM uses it"
+    );
+    warn_of_leftover("ISONotRemoved", &message);
+}
+
+/// Warns that a ready machine's ISO could not be removed, and retries later.
+pub fn iso_remains(error: &Error) -> Result<Progress> {
+    let message = format!("the ISO with the bootstrap data is still there: {error}");
+    runtime::event(EventType::Warning, "ISONotRemoved", &message);
+    Ok(poll(REMOVING_ISO, settings::long_period()?))
+}
+
 pub fn machine<T>(
     machine: &Object<ProxmoxMachine>,
     result: Result<Progress<T>>,
@@ -67,10 +100,8 @@ pub fn machine<T>(
             if version == Version::V1Alpha1 {
                 pass::set_terminal_failure(error.reason(), error.to_string())?;
             }
-            Err(Error::no_retry(
-                TERMINAL_FAILURE,
-                format!("{}: {error}", error.reason()),
-            ))
+            let message = format!("{BOOTSTRAP_FAILED}: {error}");
+            Err(Error::no_retry(TERMINAL_FAILURE, message))
         }
         result => result,
     };

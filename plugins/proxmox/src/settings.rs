@@ -8,6 +8,9 @@ use serde::Deserialize;
 
 use crate::kinds::Version;
 
+/// The length of [`long_period`], in poll periods.
+pub const LONG_PERIODS: u32 = 6;
+
 /// The settings that an administrator can give the plugin.
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,7 +25,7 @@ pub struct Settings {
     pub(crate) root_ca: String,
     pub(crate) insecure: String,
     /// How often Proxmox is polled about work in progress.
-    poll_period: Period,
+    pub(crate) poll_period: Period,
     /// Whether all namespaces trust each other. The host then opens every Secret to them.
     pub(crate) cross_namespace: bool,
     /// The version that `capwasm crds` prints. The installed one decides what runs.
@@ -55,7 +58,7 @@ pub fn probe_period() -> Result<Duration> {
 
 /// The delay before a failed task or an unanswered request is retried.
 pub fn long_period() -> Result<Duration> {
-    Ok(poll_period()? * 6)
+    Ok(poll_period()? * LONG_PERIODS)
 }
 
 /// How long to wait for an unreachable node, or for a VM whose installation is not recorded.

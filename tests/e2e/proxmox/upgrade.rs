@@ -47,7 +47,10 @@ async fn what_was_made_before_marks_is_kept_and_can_be_deleted(flavour: Flavour)
     assert!(!w.has_vm("abandoned"));
     for name in READY.into_iter().chain(["cloning", "original"]) {
         let is_taken_over = |it: &Object| it.holds("Ready") && it.annotation(BACKEND).is_some();
-        assert_not_failed(&w.wait_machine(name, is_taken_over).await);
+        let machine = w.wait_machine(name, is_taken_over).await;
+        assert_not_failed(&machine);
+        let old = [CLONE_RECORD, ISO_RECORD].map(|key| machine.annotation(key));
+        assert_eq!(old, [None; 2], "{name}");
         assert_eq!(w.calls_about(name, "clone").len(), 1, "{name}");
     }
     assert_eq!(READY.map(|name| w.vm(name)), vms);

@@ -4,8 +4,8 @@ use capwasm_sdk::http::base_url;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Error, Result, SecretRef, pass};
 
-use crate::Settings;
 use crate::kinds::ProxmoxCluster;
+use crate::settings::Settings;
 
 pub struct Credentials {
     /// The server's URL, without the API's path.
@@ -26,15 +26,13 @@ impl Credentials {
     pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<Self> {
         let settings: Settings = pass::settings()?;
         let Some(reference) = secret_ref(cluster) else {
-            let Settings {
-                url,
-                token,
-                secret,
-                root_ca,
-                insecure,
-                ..
-            } = &settings;
-            let values = [url, token, secret, root_ca, insecure].map(|value| value.trim());
+            let values = [
+                settings.url.trim(),
+                settings.token.trim(),
+                settings.secret.trim(),
+                settings.root_ca.trim(),
+                settings.insecure.trim(),
+            ];
             if values[..3].contains(&"") {
                 let message = "there is no credentialsRef, and the plugin's settings lack url, \
                                token or secret, or the administrator keeps them from this \

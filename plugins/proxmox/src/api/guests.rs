@@ -18,12 +18,10 @@ pub struct Guest {
     pub node: String,
     #[serde(rename = "type")]
     pub type_: String,
+    /// This is unreliable while the guest is new or its node is offline.
     #[serde(deserialize_with = "lenient_numbers::flag")]
     pub template: bool,
     pub tags: String,
-    /// The status is `unknown` while the guest is new or its node is offline. `template` is then
-    /// unreliable.
-    pub status: String,
     #[serde(deserialize_with = "lenient_numbers::lenient")]
     pub maxmem: u64,
 }
@@ -36,40 +34,40 @@ pub fn tag_set(tags: &str) -> BTreeSet<String> {
 impl Proxmox {
     /// Lists the guests of all nodes. For a new guest, only the ID, type and node are up to date.
     pub fn guests(&self) -> Result<Vec<Guest>> {
-        self.get("/cluster/resources", Form::default().with("type", "vm"))
+        self.call("GET", "/cluster/resources", Form::of("type", "vm"))
     }
 
     pub fn guests_on(&self, node: &str) -> Result<Vec<Guest>> {
-        let list = |type_| self.get(&format!("{}/{type_}", node_path(node)), Form::default());
+        let list = |type_| self.get(&format!("{}/{type_}", node_path(node)));
         let [vms, containers]: [Vec<Guest>; 2] = [list("qemu")?, list("lxc")?];
         Ok(vms.into_iter().chain(containers).collect())
     }
 
     /// Whether the token may see the guests in a resource pool. Any token may ask about itself.
     pub fn may_audit_pool(&self, pool: &str) -> Result<bool> {
-        let query = Form::default().with("path", format!("/pool/{pool}"));
-        let paths: BTreeMap<String, Value> = self.get("/access/permissions", query)?;
+        let query = Form::of("path", format!("/pool/{pool}"));
+        let paths: BTreeMap<String, Value> = self.call("GET", "/access/permissions", query)?;
         // A privilege's value only says whether it propagates.
         Ok(paths.values().any(|held| held.get("VM.Audit").is_some()))
     }
 
     /// Returns the node's total memory in bytes.
     pub fn memory_of(&self, node: &str) -> Result<u64> {
-        let status: Value = self.get(&format!("{}/status", node_path(node)), Form::default())?;
+        let status: Value = self.get(&format!("{}/status", node_path(node)))?;
         lenient_numbers::of(&status["memory"]["total"])
             .ok_or_else(|| missing_field("the node's memory"))
     }
 
     /// Returns the lowest free ID, without reserving it.
     pub fn next_id(&self) -> Result<u64> {
-        let id = self.get("/cluster/nextid", Form::default())?;
+        let id = self.get("/cluster/nextid")?;
         lenient_numbers::of(&id).ok_or_else(|| missing_field("the next ID"))
     }
 
     /// Whether no guest has this ID. This is the only call whose answer does not depend on the
     /// token's privileges, so only it proves that a VM is gone.
     pub fn is_free(&self, id: u64) -> Result<bool> {
-        match self.get::<Value>("/cluster/nextid", Form::default().with("vmid", id)) {
+        match self.call::<Value>("GET", "/cluster/nextid", Form::of("vmid", id)) {
             Ok(free) if lenient_numbers::of(&free) == Some(id) => Ok(true),
             Ok(_) => Err(missing_field("the ID that was asked about")),
             // A proxy may have dropped the error's text, but no other parameter can cause a 400.

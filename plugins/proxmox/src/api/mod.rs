@@ -11,8 +11,7 @@ pub mod vm;
 use std::cell::Cell;
 use std::fmt::Display;
 
-use capwasm_sdk::http::escape;
-use capwasm_sdk::http::{Request, Response};
+use capwasm_sdk::http::{Request, Response, escape};
 use capwasm_sdk::{Code, Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -33,6 +32,10 @@ pub struct Proxmox {
 pub struct Form(Vec<String>);
 
 impl Form {
+    pub fn of(name: &str, value: impl Display) -> Self {
+        Self::default().with(name, value)
+    }
+
     pub fn with(mut self, name: &str, value: impl Display) -> Self {
         self.0.push(format!("{}={}", escape(name), escape(value)));
         self
@@ -79,17 +82,15 @@ impl Proxmox {
     /// all its nodes share it even if they serve other certificates. Reading it needs no privilege.
     fn root_fingerprint(&self) -> Result<String> {
         let path = "/nodes/localhost/certificates/info";
-        let certificates: Vec<Value> = self.get(path, Form::default())?;
-        let mut certificates = certificates.iter();
-        let root = certificates.find(|it| it["filename"] == "pve-root-ca.pem");
-        let fingerprint = root.and_then(|root| root["fingerprint"].as_str());
-        fingerprint
-            .map(str::to_uppercase)
-            .ok_or_else(|| guests::missing_field("its root certificate"))
+        let certificates: Vec<Value> = self.get(path)?;
+        let is_root = |it: &&Value| it["filename"] == "pve-root-ca.pem";
+        let root = certificates.iter().find(is_root);
+        let fingerprint = root.and_then(|root| root["fingerprint"].as_str().map(str::to_uppercase));
+        fingerprint.ok_or_else(|| guests::missing_field("its root certificate"))
     }
 
-    fn get<T: DeserializeOwned>(&self, path: &str, query: Form) -> Result<T> {
-        self.call("GET", path, query)
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.call("GET", path, Form::default())
     }
 
     fn call<T: DeserializeOwned>(&self, method: &str, path: &str, form: Form) -> Result<T> {
@@ -105,14 +106,9 @@ impl Proxmox {
     }
 
     fn request(&self, method: &str, path: &str) -> Request {
-        let Credentials {
-            url,
-            authorization,
-            root_ca,
-            ..
-        } = &self.credentials;
-        let request = Request::new(method, format!("{url}/api2/json{path}"))
-            .header("authorization", authorization)
+        let root_ca = &self.credentials.root_ca;
+        let request = Request::new(method, format!("{}/api2/json{path}", self.credentials.url))
+            .header("authorization", &self.credentials.authorization)
             .skip_tls_verification(self.skips_verification.get());
         if root_ca.is_empty() {
             request
@@ -128,12 +124,11 @@ impl Proxmox {
             data: T,
         }
         let step = format!("{} {path}", request.method);
-        let data = self
-            .exchange(request)
-            .and_then(|response| match response.status {
-                200 => Ok(response.json::<Reply<T>>()?.data),
-                _ => Err(self.response_error(&response)),
-            });
+        let read = |response: Response| match response.status {
+            200 => Ok(response.json::<Reply<T>>()?.data),
+            _ => Err(self.response_error(&response)),
+        };
+        let data = self.exchange(request).and_then(read);
         data.map_err(|error| error.context(step))
     }
 
@@ -153,9 +148,7 @@ impl Proxmox {
             }
         }
         let source = &self.credentials.source;
-        Err(error.context(format_args!(
-            "root_ca in {source} must vouch for the server"
-        )))
+        Err(error.context(format!("root_ca in {source} must vouch for the server")))
     }
 
     fn response_error(&self, response: &Response) -> Error {
@@ -164,10 +157,8 @@ impl Proxmox {
         let text = body["message"].as_str().unwrap_or(&response.reason_phrase);
         let mut message = format!("Proxmox answered {} {}", response.status, text.trim());
         for (parameter, problem) in body["errors"].as_object().into_iter().flatten() {
-            message += &format!(
-                " [{parameter}: {}]",
-                problem.as_str().unwrap_or_default().trim()
-            );
+            let problem = problem.as_str().unwrap_or_default().trim();
+            message += &format!(" [{parameter}: {problem}]");
         }
         let reason = match response.status {
             400 => "InvalidRequest",
@@ -221,7 +212,7 @@ mod tests {
 
     #[test]
     fn a_value_cannot_add_a_parameter() {
-        let form = Form::default().with("tags", "a;b+c&delete=scsi0");
+        let form = Form::of("tags", "a;b+c&delete=scsi0");
         assert_eq!(form.0, ["tags=a%3Bb%2Bc%26delete%3Dscsi0"]);
     }
 

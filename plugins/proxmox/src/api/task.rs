@@ -2,65 +2,66 @@
 
 use std::time::Duration;
 
-use capwasm_sdk::{Result, secs};
+use capwasm_sdk::operation::Job;
+use capwasm_sdk::{Error, Result, secs};
 use serde::Deserialize;
 
-use super::{Form, Proxmox, node_path, segment};
+use super::{Proxmox, node_path, segment};
 
-/// The fields of a task's ID (UPID).
-pub struct Task<'a> {
-    upid: &'a str,
+/// A task's ID (UPID), and its fields.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Task {
+    pub id: String,
     /// The node that runs the task. For an upload, it may differ from the node in the request.
-    node: &'a str,
+    node: String,
     /// When the task started, by the node's clock.
     pub started: Duration,
     /// The task's type, such as `qmclone`.
-    pub type_: &'a str,
+    pub type_: String,
 }
 
-pub enum State {
-    Running,
-    Succeeded,
-    Failed(String),
-    /// Proxmox no longer has a record of the task.
-    Unknown,
-}
-
-impl<'a> Task<'a> {
-    pub fn parse(upid: &'a str) -> Option<Self> {
-        let ["UPID", node, _, _, started, type_, ..] = Vec::from_iter(upid.split(':'))[..] else {
+impl Task {
+    pub fn parse(id: &str) -> Option<Self> {
+        let ["UPID", node, _, _, started, type_, ..] = Vec::from_iter(id.split(':'))[..] else {
             return None;
         };
-        let started = secs(u64::from_str_radix(started, 16).ok()?);
         Some(Self {
-            upid,
-            node,
-            started,
-            type_,
+            id: id.to_owned(),
+            node: node.to_owned(),
+            started: secs(u32::from_str_radix(started, 16).ok()?.into()),
+            type_: type_.to_owned(),
         })
     }
 }
 
+impl TryFrom<String> for Task {
+    type Error = String;
+
+    fn try_from(id: String) -> Result<Self, String> {
+        Self::parse(&id).ok_or_else(|| format!("{id:?} is not a task's ID"))
+    }
+}
+
 impl Proxmox {
-    pub fn state_of(&self, task: &Task) -> Result<State> {
+    pub fn state_of(&self, task: &Task) -> Result<Job> {
         #[derive(Deserialize)]
         struct Status {
             status: String,
             #[serde(default)]
             exitstatus: String,
         }
-        let path = format!(
-            "{}/tasks/{}/status",
-            node_path(task.node),
-            segment(task.upid)
-        );
-        Ok(match self.get::<Status>(&path, Form::default()) {
-            Ok(task) if task.status == "running" => State::Running,
-            Ok(task) if task.exitstatus == "OK" || task.exitstatus.starts_with("WARNINGS:") => {
-                State::Succeeded
+        let node = node_path(&task.node);
+        let path = format!("{node}/tasks/{}/status", segment(&task.id));
+        Ok(match self.get::<Status>(&path) {
+            Ok(it) if it.status == "running" => Job::Running,
+            Ok(it) if it.exitstatus == "OK" => Job::Succeeded,
+            Ok(it) if it.exitstatus.starts_with("WARNINGS:") => Job::Succeeded,
+            Ok(it) => {
+                let message = format!("the task {} failed: {}", task.type_, it.exitstatus);
+                Job::Failed(Error::new("TaskFailure", message))
             }
-            Ok(task) => State::Failed(task.exitstatus),
-            Err(error) if error.status() == Some(400) => State::Unknown,
+            Err(error) if error.status() == Some(400) => Job::Unknown,
             Err(error) => return Err(error),
         })
     }

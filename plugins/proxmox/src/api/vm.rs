@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::description::Description;
 use super::guests::{missing_field, tag_set};
+use super::task::Task;
 use super::{Form, Proxmox, lenient_numbers, node_path};
 use crate::names::PROVIDER_ID_PREFIX;
 
@@ -53,7 +54,7 @@ impl<'a> Vm<'a> {
     }
 
     fn reload(&mut self) -> Result<()> {
-        self.config = self.api.get(&self.path("/config"), Form::default())?;
+        self.config = self.api.get(&self.path("/config"))?;
         Ok(())
     }
 
@@ -132,39 +133,33 @@ impl<'a> Vm<'a> {
         self.reload()
     }
 
-    /// Starts cloning this VM, and returns the task's ID.
-    pub fn clone_as(&self, options: Form) -> Result<String> {
+    pub fn clone_as(&self, options: Form) -> Result<Task> {
         self.api.call("POST", &self.path("/clone"), options)
     }
 
-    /// Requests `start`, `stop` or `resume`, and returns the task's ID.
-    pub fn change_power(&self, action: &str) -> Result<String> {
+    /// Requests `start`, `stop` or `resume`.
+    pub fn change_power(&self, action: &str) -> Result<Task> {
         let path = self.path(&format!("/status/{action}"));
         self.api.call("POST", &path, Form::default())
     }
 
-    /// Grows a disk, and returns the task's ID. Older servers resize at once, without a task.
-    pub fn resize(&self, disk: &str, gib: u64) -> Result<Option<String>> {
-        let form = Form::default()
-            .with("disk", disk)
-            .with("size", format!("{gib}G"));
+    /// Grows a disk. Older servers resize at once, without a task.
+    pub fn resize(&self, disk: &str, gib: u64) -> Result<Option<Task>> {
+        let form = Form::of("disk", disk).with("size", format!("{gib}G"));
         self.api.call("PUT", &self.path("/resize"), form)
     }
 
-    /// Starts destroying the VM, and returns the task's ID. It also removes the VM from HA,
-    /// replication and backup jobs, which would otherwise block that.
-    pub fn destroy(&self) -> Result<String> {
+    /// Starts destroying the VM. It also removes the VM from HA, replication and backup jobs, which
+    /// would otherwise block that.
+    pub fn destroy(&self) -> Result<Task> {
         self.api
-            .call("DELETE", &self.path(""), Form::default().with("purge", 1))
+            .call("DELETE", &self.path(""), Form::of("purge", 1))
     }
 
     pub fn power(&self) -> Result<Power> {
-        let status: Value = self
-            .api
-            .get(&self.path("/status/current"), Form::default())?;
-        let is_paused = ["paused", "suspended", "prelaunch"]
-            .map(Value::from)
-            .contains(&status["qmpstatus"]);
+        let status: Value = self.api.get(&self.path("/status/current"))?;
+        let qemu_status = status["qmpstatus"].as_str();
+        let is_paused = matches!(qemu_status, Some("paused" | "suspended" | "prelaunch"));
         Ok(match status["status"].as_str() {
             Some("running") if is_paused => Power::Paused,
             Some("running") => Power::Running,
@@ -176,22 +171,21 @@ impl<'a> Vm<'a> {
 
     pub fn ping_agent(&self) -> Result<()> {
         let path = self.path("/agent/get-osinfo");
-        self.api.get::<Value>(&path, Form::default()).map(drop)
+        self.api.get::<Value>(&path).map(drop)
     }
 
     /// Starts a command in the guest, and returns its process ID.
     pub fn execute(&self, command: &[&str]) -> Result<u64> {
-        let form = command
-            .iter()
-            .fold(Form::default(), |form, word| form.with("command", word));
+        let add_word = |form: Form, word| form.with("command", word);
+        let form = command.iter().fold(Form::default(), add_word);
         let started: Value = self.api.call("POST", &self.path("/agent/exec"), form)?;
         lenient_numbers::of(&started["pid"]).ok_or_else(|| missing_field("the process ID"))
     }
 
     /// Returns a process's result, or `None` while it runs. The agent reports a result only once.
     pub fn exit_of(&self, process: u64) -> Result<Option<Exit>> {
-        let query = Form::default().with("pid", process);
-        let exit: Exit = self.api.get(&self.path("/agent/exec-status"), query)?;
+        let path = self.path("/agent/exec-status");
+        let exit: Exit = self.api.call("GET", &path, Form::of("pid", process))?;
         Ok(exit.exited.then_some(exit))
     }
 }

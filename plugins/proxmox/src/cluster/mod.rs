@@ -1,7 +1,6 @@
 //! The controller of ProxmoxClusters, which manages the IP pools and reports whether Proxmox is
 //! reachable. A cluster is removed only after its machines.
 
-pub mod locations;
 mod pools;
 mod secret_cleanup;
 
@@ -10,7 +9,7 @@ use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass,
 use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
 use crate::kinds::ProxmoxCluster;
-use crate::{installation_check, report, settings};
+use crate::{installation_check, locations, report, settings};
 
 impl Controller for ProxmoxCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
@@ -54,7 +53,7 @@ fn release(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress<Gone>> {
         let message = format!("Cluster {} is not being deleted", owner.metadata.name);
         return Ok(wait("WaitingForClusterDeletion").because(message));
     }
-    if locations::has_machines(cluster)? {
+    if locations::machines(cluster).any()? {
         return Ok(wait("WaitingForMachines").because("the Cluster still has ProxmoxMachines"));
     }
     Ok(Done(Gone))

@@ -7,10 +7,10 @@ use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
 use ipnet::IpNet;
 
+use crate::family::Family;
 use crate::kinds::ipam::Pool;
 use crate::kinds::{LocalRef, PoolConfig, ProxmoxCluster, Version, ZoneRef};
-use crate::names::{self, DEFAULT_ZONE};
-use crate::network::Family;
+use crate::names::{self, DEFAULT_ZONE, GATEWAY_METRIC, IP_FAMILY, METRIC, ZONE_LABEL};
 
 /// How long a freed address stays unused, so that it expires from neighbours' ARP caches.
 const REUSE_AFTER_SECONDS: u32 = 60;
@@ -53,26 +53,16 @@ pub fn ensure(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
 
 fn check(cluster: &ProxmoxCluster) -> Result<()> {
     let invalid = |message: String| Err(Error::no_retry("InvalidSpec", message));
-    if cluster
-        .spec
-        .zone_config
-        .iter()
-        .any(|it| it.zone == DEFAULT_ZONE)
-    {
-        return invalid(format!(
-            "zoneConfig names {DEFAULT_ZONE}, the zone of the top-level pools"
-        ));
+    let spec = &cluster.spec;
+    if spec.zone_config.iter().any(|it| it.zone == DEFAULT_ZONE) {
+        let message = format!("zoneConfig names {DEFAULT_ZONE}, the zone of the top-level pools");
+        return invalid(message);
     }
-    let endpoint: Option<IpAddr> = cluster.spec.control_plane_endpoint.host.parse().ok();
-    for (family, config) in cluster
-        .spec
-        .zones()
-        .flat_map(|(_, pools)| pools.configured())
-    {
+    let endpoint: Option<IpAddr> = spec.control_plane_endpoint.host.parse().ok();
+    for (family, config) in spec.zones().flat_map(|(_, pools)| pools.configured()) {
         let field = family.pick("ipv4Config", "ipv6Config");
         for text in &config.addresses {
-            let Some(range) = range(text).filter(|range| Family::of(*range.start()) == family)
-            else {
+            let Some(range) = range(text).filter(|it| Family::of(*it.start()) == family) else {
                 return invalid(format!(
                     "{field} has {text:?}, which is no address, range or CIDR of its family"
                 ));
@@ -108,9 +98,7 @@ fn ensure_pool(
     let Some(mut pool) = pools.get(&name)? else {
         let mut pool = Object::new(&name, Pool::default());
         if zone != DEFAULT_ZONE {
-            pool.metadata
-                .labels
-                .insert(names::ZONE_LABEL.to_owned(), zone.to_owned());
+            pool.metadata.labels.insert(ZONE_LABEL.into(), zone.into());
         }
         apply_config(&mut pool, cluster, family, config);
         return create(&pools, pool, Version::of(cluster)).map(|()| name);
@@ -164,29 +152,20 @@ fn apply_config(
     family: Family,
     config: &PoolConfig,
 ) {
-    if pool
-        .metadata
-        .controller()
-        .is_none_or(|owner| owner.uid != cluster.metadata.uid)
-    {
+    let controller = pool.metadata.controller();
+    if controller.is_none_or(|owner| owner.uid != cluster.metadata.uid) {
         cluster.adopt(&mut pool.metadata);
     }
-    let addresses = config
-        .addresses
-        .iter()
-        .map(|text| text.replace(char::is_whitespace, ""));
-    pool.spec.addresses = addresses.collect();
+    let compact = |text: &String| text.replace(char::is_whitespace, "");
+    pool.spec.addresses = config.addresses.iter().map(compact).collect();
     pool.spec.prefix = config.prefix;
     pool.spec.gateway = Some(config.gateway.trim().to_owned()).filter(|it| !it.is_empty());
 
     let metric = config.metric.map(|metric| metric.to_string());
-    let mut annotations = vec![(names::METRIC, metric.clone())];
+    let mut annotations = vec![(METRIC, metric.clone())];
     if Version::of(cluster) == Version::V1Alpha2 {
-        annotations.push((names::GATEWAY_METRIC, metric));
-        annotations.push((
-            names::IP_FAMILY,
-            Some(family.pick("ipv4", "ipv6").to_owned()),
-        ));
+        let family = family.pick("ipv4", "ipv6").to_owned();
+        annotations.extend([(GATEWAY_METRIC, metric), (IP_FAMILY, Some(family))]);
     }
     for (key, value) in annotations {
         match value {

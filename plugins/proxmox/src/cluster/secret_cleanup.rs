@@ -7,9 +7,9 @@
 use capwasm_sdk::kube::{Api, Object, OwnerReference, Resource, Secret};
 use capwasm_sdk::{Code, Result, runtime, time};
 
-use super::locations;
 use crate::api::credentials::secret_ref;
 use crate::kinds::{ProxmoxCluster, Version};
+use crate::locations;
 use crate::names::SECRET_FINALIZER;
 
 /// This annotation holds the `namespace/name` of a Secret that still has the old finalizer for this
@@ -75,19 +75,17 @@ fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<Option<bool>> {
     secrets.modify(&mut secret, |secret| {
         let metadata = &mut secret.metadata;
         metadata.owner_references.retain(|it| !is_cluster(it));
-        metadata
-            .finalizers
-            .retain(|it| is_needed || it != SECRET_FINALIZER);
+        if !is_needed {
+            metadata.finalizers.retain(|it| it != SECRET_FINALIZER);
+        }
         true
     })?;
     Ok(Some(is_needed))
 }
 
 fn is_cluster(owner: &OwnerReference) -> bool {
-    owner.kind == ProxmoxCluster::KIND.name()
-        && owner
-            .api_version
-            .starts_with("infrastructure.cluster.x-k8s.io/")
+    let kind = ProxmoxCluster::KIND;
+    owner.kind == kind.name() && owner.api_version.split('/').next() == Some(kind.group())
 }
 
 /// Whether a cluster needs the Secret, and the host does not hold it for that cluster. The host
@@ -117,7 +115,7 @@ fn is_relied_on(cluster: &Object<ProxmoxCluster>, key: &str, host_holds: bool) -
         if referenced(&user).as_deref() == Some(key)
             && !is_covered
             && !is_newer_cluster
-            && (!user.metadata.is_deleting() || locations::has_machines(&user)?)
+            && (!user.metadata.is_deleting() || locations::machines(&user).any()?)
         {
             return Ok(true);
         }

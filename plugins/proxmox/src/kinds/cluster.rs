@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::family::Family;
 use crate::names::DEFAULT_ZONE;
-use crate::network::Family;
 
 /// A ProxmoxCluster of either version.
 #[derive(Default, Deserialize, Serialize)]

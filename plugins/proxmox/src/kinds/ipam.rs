@@ -1,14 +1,14 @@
 //! Cluster API's IPAM resources, and the pools of its in-cluster IPAM provider.
 
-use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Kind, Object, Resource};
+use capwasm_sdk::{Result, ipam};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::LocalRef;
-use crate::network::Family;
+use crate::family::Family;
 
 pub const GROUP: &str = "ipam.cluster.x-k8s.io";
+pub const CLAIM: Kind = Kind::new(GROUP, "", "IPAddressClaim", "ipaddressclaims");
 const GLOBAL_POOL: Kind = Kind::new(
     GROUP,
     "v1alpha2",
@@ -49,26 +49,13 @@ impl PoolRef {
         self
     }
 
-    /// Returns the reference with its API group filled in, as a claim requires.
-    pub fn with_group(&self) -> Self {
-        Self {
+    /// Returns the reference in the form that a claim takes.
+    pub fn target(&self) -> ipam::PoolRef {
+        ipam::PoolRef {
+            name: self.name.clone(),
+            kind: self.kind.clone(),
             api_group: GROUP.to_owned(),
-            ..self.clone()
         }
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.name == other.name
-    }
-
-    /// Reads the pool without its status, which changes with every claim.
-    pub fn read(&self) -> Result<Option<Object<Pool>>> {
-        let kind = if self.kind == GLOBAL_POOL.name() {
-            GLOBAL_POOL
-        } else {
-            Pool::KIND
-        };
-        Api::of(kind).fields(Pool::FIELDS).get(&self.name)
     }
 }
 
@@ -95,56 +82,18 @@ impl Pool {
         "spec",
     ];
 
+    /// Reads a pool without its status, which changes with every claim.
+    pub fn read(reference: &ipam::PoolRef) -> Result<Option<Object<Self>>> {
+        let is_global = reference.kind == GLOBAL_POOL.name();
+        let kind = if is_global { GLOBAL_POOL } else { Self::KIND };
+        Api::of(kind).fields(Self::FIELDS).get(&reference.name)
+    }
+
     pub fn family(&self) -> Option<Family> {
-        let is_v6 = self.spec.addresses.first()?.contains(':');
-        Some(if is_v6 { Family::V6 } else { Family::V4 })
+        Some(Family::v6_if(self.spec.addresses.first()?.contains(':')))
     }
 }
 
 impl Resource for Pool {
     const KIND: Kind = Kind::new(GROUP, "v1alpha2", "InClusterIPPool", "inclusterippools");
-}
-
-/// An IPAddressClaim, with the fields that `v1beta1` and `v1beta2` have in common.
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Claim {
-    pub spec: ClaimSpec,
-    pub status: ClaimStatus,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClaimSpec {
-    pub cluster_name: Option<String>,
-    pub pool_ref: PoolRef,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClaimStatus {
-    pub address_ref: LocalRef,
-}
-
-impl Resource for Claim {
-    const KIND: Kind = Kind::new(GROUP, "", "IPAddressClaim", "ipaddressclaims");
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct IpAddress {
-    pub spec: IpAddressSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct IpAddressSpec {
-    pub address: String,
-    pub prefix: u8,
-    pub gateway: String,
-    pub pool_ref: PoolRef,
-}
-
-impl Resource for IpAddress {
-    const KIND: Kind = Kind::new(GROUP, "", "IPAddress", "ipaddresses");
 }

@@ -115,7 +115,7 @@ pub struct Disks {
 }
 
 /// A disk that is grown before the first start.
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BootVolume {
     /// The disk's device, such as `scsi0`.

@@ -21,7 +21,7 @@ pub use self::cluster::{
     LocalRef, Location, NodeLocations, PoolConfig, ProxmoxCluster, ZonePools, ZoneRef,
 };
 pub use self::machine::{
-    DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine, TemplateSelector,
+    BootVolume, DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine, TemplateSelector,
 };
 pub use self::network::{Device, Network, Policy, Route, Routing, Vrf};
 
@@ -76,11 +76,11 @@ impl Version {
         };
         let cluster = cluster
             .role(Role::InfraCluster)
-            .column(reason(crate::report::CLUSTER_CONDITIONS));
+            .column(reason(crate::names::CLUSTER_CONDITIONS));
         let machine = machine
             .role(Role::InfraMachine)
             .short_names(&["moxm"])
-            .column(reason(crate::report::MACHINE_CONDITIONS))
+            .column(reason(crate::names::MACHINE_CONDITIONS))
             .column(Column::string("Node", ".status.proxmoxNode"))
             .column(Column::integer("VMID", ".spec.virtualMachineID"));
         [cluster, machine]

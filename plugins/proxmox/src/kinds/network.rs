@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ipam::PoolRef;
+use crate::family::Family;
 use crate::names::DEFAULT_ZONE;
-use crate::network::Family;
 
 /// The VM's NICs, and how its guest uses them.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -13,7 +13,7 @@ use super::ipam::PoolRef;
 use super::machine::{self, MachineStatus};
 use super::network::{Nic, policy_rule};
 use super::{Device, DeviceAddresses, MachineSpec, Routing, Vrf, cluster, without};
-use crate::network::Family;
+use crate::family::Family;
 
 /// The fields of the shared types that only `v1alpha2` has.
 const OTHER_VERSION_FIELDS: &[&str] = &[

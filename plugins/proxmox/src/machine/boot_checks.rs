@@ -2,9 +2,9 @@
 
 use capwasm_sdk::{Done, Error, Progress, Result, poll, runtime, secs};
 
-use super::Machine;
+use super::state::Machine;
 use crate::api::vm::{Exit, Vm};
-use crate::report::BOOTSTRAP_FAILED;
+use crate::report::{self, BOOTSTRAP_FAILED};
 use crate::settings;
 
 const REASON: &str = "WaitingForCloudInit";
@@ -14,8 +14,7 @@ pub fn wait_for_boot(machine: &Machine, vm: &Vm) -> Result<Progress> {
         // Every error of a booting guest's agent has one of these statuses. A proxy may drop the
         // text.
         Err(error) if matches!(error.status(), Some(500 | 596)) => {
-            let message = format!("the guest agent is not answering: {error}");
-            Ok(poll(REASON, settings::poll_period()?).because(message))
+            report::polling(REASON, format!("the guest agent is not answering: {error}"))
         }
         result => result,
     }
@@ -52,21 +51,13 @@ fn check_guest(machine: &Machine, vm: &Vm) -> Result<Progress> {
 /// Whether cloud-init has finished. The exit code alone does not say: 2 means warnings, at any
 /// stage.
 fn is_finished(exit: &Exit) -> Result<bool> {
-    let status = exit
-        .output
-        .lines()
-        .find_map(|line| line.strip_prefix("status:"));
+    let mut lines = exit.output.lines();
+    let status = lines.find_map(|line| line.strip_prefix("status:"));
+    let failure = |message| Err(Error::no_retry(BOOTSTRAP_FAILED, message));
     match status.map(str::trim) {
         Some("done" | "degraded done" | "disabled") => Ok(true),
-        Some(status) if status.starts_with("error") => Err(Error::no_retry(
-            BOOTSTRAP_FAILED,
-            "cloud-init ended with an error",
-        )),
-        Some(_) => Ok(false),
-        None if exit.exitcode == 1 => Err(Error::no_retry(
-            BOOTSTRAP_FAILED,
-            "cloud-init status failed",
-        )),
-        None => Ok(false),
+        Some(status) if status.starts_with("error") => failure("cloud-init ended with an error"),
+        None if exit.exitcode == 1 => failure("cloud-init status failed"),
+        _ => Ok(false),
     }
 }

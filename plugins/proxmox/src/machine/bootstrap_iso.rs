@@ -3,30 +3,31 @@
 
 use std::time::Duration;
 
-use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready, secs};
+use capwasm_sdk::{Done, Error, Progress, Result, capi, ready, runtime, secs};
 
-use super::context::{Context, no_bootstrap_data};
-use super::records::{IsoRecord, Record, Timestamp};
-use super::{Machine, deletion_timeout, hardware, leftover_iso, tasks};
+use super::context::Context;
+use super::hardware;
+use super::operations::{self, DELETE_ISO, UPLOAD};
+use super::state::{Iso, Machine};
 use crate::api::storage::{self, FileStamp};
+use crate::api::task::Task;
 use crate::api::vm::Vm;
 use crate::api::{self, Form, Proxmox};
 use crate::kinds::{Network, Version};
 use crate::names::{self, ISO_TAG};
 use crate::network::{Lease, NetworkConfig};
+use crate::report;
 use crate::seed::Seed;
-use crate::{report, settings};
 
+/// The name of a deletion's wait for the storage that has the ISO.
+pub const STORAGE_WAIT: &str = "iso";
 const DRIVE: &str = "ide0";
 /// How long the memo keeps an upload. An upload that takes longer is repeated.
 const UPLOAD_MEMO_TTL: Duration = secs(60 * 60);
 
 pub fn is_attached(vm: &Vm) -> bool {
     let file = format!(":iso/{}", names::iso(vm.id));
-    vm.option(DRIVE)
-        .split(',')
-        .any(|part| part.ends_with(&file))
+    vm.option(DRIVE).split(',').any(|it| it.ends_with(&file))
 }
 
 /// Whether the VM once had an ISO, judging by its empty drive or its address tag.
@@ -35,22 +36,19 @@ pub fn was_ejected(vm: &Vm) -> bool {
     vm.option(DRIVE).starts_with("none,") || tags.any(|tag| tag.starts_with(names::IP_TAG_PREFIX))
 }
 
-/// Builds the ISO, saves a record of where it goes, starts the upload, and ends the pass.
-pub fn upload(
+/// Builds the ISO, records where it goes, starts the upload, and ends the pass.
+pub fn upload<T>(
     machine: &mut Machine,
     context: &Context,
     vm: &Vm,
     network: &Network,
     leases: &[Lease],
-) -> Result<Progress> {
-    let Some(bootstrap) = capi::bootstrap_data()? else {
-        return Ok(no_bootstrap_data());
-    };
-    let macs = network
-        .network_devices
-        .iter()
-        .map(|device| hardware::mac(vm, device));
-    let macs = macs.collect::<Result<_>>()?;
+) -> Result<Progress<T>> {
+    ready!(operations::wait_for_unanswered(machine, UPLOAD)?);
+    let devices = network.network_devices.iter();
+    let macs = devices
+        .map(|it| hardware::mac(vm, it))
+        .collect::<Result<_>>()?;
     let name_servers = &context.cluster.spec.dns_servers;
     let seed = Seed {
         hostname: &machine.metadata.name,
@@ -60,108 +58,58 @@ pub fn upload(
         network_config: NetworkConfig::new(context.version, network, macs, leases, name_servers)?,
         leases,
     };
-    let image = seed.image(&bootstrap)?;
+    let image = seed.image(&context.given.bootstrap_data()?)?;
 
-    let storage = vm
-        .api
-        .iso_storages(&vm.node)?
-        .into_iter()
-        .next()
-        .ok_or_else(|| {
-            let message = format!(
-                "node {} has no storage for ISOs that the token may use",
-                vm.node
-            );
-            Error::new("NoISOStorage", message)
-        })?;
-    let earlier = IsoRecord::read(machine);
-    if let Some(record) = earlier
-        .as_ref()
-        .filter(|it| it.node != vm.node || it.storage != storage)
-    {
-        ready!(delete_at(
-            machine,
-            vm.api,
-            &record.node,
-            &record.storage,
-            vm.id
-        )?);
-    }
-    let record = IsoRecord {
-        sent: Timestamp::now(),
-        node: vm.node.clone(),
-        storage,
-        file: None,
+    let node = &vm.node;
+    let Some(storage) = vm.api.iso_storages(node)?.into_iter().next() else {
+        let message = format!("node {node} has no storage for ISOs that the token may use");
+        return Err(Error::new("NoISOStorage", message));
     };
-    record.write(machine)?;
-    machine.save()?;
-    let task = vm
-        .api
-        .upload_iso(&record.node, &record.storage, &names::iso(vm.id), &image);
-    if earlier.is_none() && task.as_ref().is_err_and(api::was_refused) {
-        IsoRecord::remove(machine);
+    let iso = Iso::at(node, storage);
+    if let Some(earlier) = machine.state.iso.clone()
+        && (earlier.node != iso.node || earlier.storage != iso.storage)
+    {
+        ready!(delete_at(machine, vm.api, &earlier, vm.id)?);
     }
-    let task = task.map_err(|error| error.context("cannot upload the ISO"))?;
-    runtime::memo_set(&upload_key(&task, vm, &record), &[], UPLOAD_MEMO_TTL);
-    tasks::start(machine, task)
+    let is_first = machine.state.iso.replace(iso.clone()).is_none();
+    let started = operations::start(machine, UPLOAD, || {
+        let task = vm.api.upload_iso(node, &iso.storage, vm.id, &image)?;
+        runtime::memo_set(&upload_key(&task, vm, &iso), &[], UPLOAD_MEMO_TTL);
+        Ok(task)
+    });
+    if is_first && started.as_ref().is_err_and(api::was_refused) {
+        machine.state.iso = None;
+    }
+    started.map_err(|error| error.context("cannot upload the ISO"))
 }
 
-/// Returns the ISO's record, if the memo confirms that this task uploaded it for this VM.
+/// Returns the machine's ISO, if the memo confirms that this task uploaded it for this VM.
 ///
-/// An existing ISO may hold the keys of an earlier VM with this ID, and users can edit the record
-/// and `status.taskRef`. After a restart of the host, the upload is repeated.
-pub fn uploaded_by(task: &str, machine: &Machine, vm: &Vm) -> Option<IsoRecord> {
-    let record = IsoRecord::read(machine).filter(|record| record.node == vm.node)?;
-    runtime::memo_get(&upload_key(task, vm, &record)).map(|_| record)
+/// An existing ISO may hold the keys of an earlier VM with this ID, and users can edit the state,
+/// the operation and `status.taskRef`. After a restart of the host, the upload is repeated.
+pub fn uploaded_by(task: &Task, machine: &Machine, vm: &Vm) -> Option<Iso> {
+    let iso = machine.state.iso.clone().filter(|it| it.node == vm.node)?;
+    runtime::memo_get(&upload_key(task, vm, &iso)).map(|_| iso)
 }
 
-fn upload_key(task: &str, vm: &Vm, record: &IsoRecord) -> String {
+fn upload_key(task: &Task, vm: &Vm, iso: &Iso) -> String {
     let url = &vm.api.credentials.url;
     let uuid = vm.uuid().unwrap_or_default();
-    format!("upload/{url} {uuid} {task} {}", record.describe(vm.id))
+    format!("upload/{url} {uuid} {} {}", task.id, iso.describe(vm.id))
 }
 
-pub fn attach(
-    machine: &mut Machine,
-    vm: &mut Vm,
-    mut record: IsoRecord,
-    ip_tag: Option<String>,
-) -> Result<()> {
-    let name = names::iso(vm.id);
-    let file = vm.api.iso(&record.node, &record.storage, &name)?;
-    record.file = file.filter(FileStamp::is_distinctive);
-    record.write(machine)?;
-    let drive = format!("{},media=cdrom", storage::volume(&record.storage, &name));
+pub fn attach(machine: &mut Machine, vm: &mut Vm, iso: Iso, ip_tag: Option<String>) -> Result<()> {
+    let drive = format!("{},media=cdrom", storage::volume(&iso.storage, vm.id));
+    let file = vm.api.iso(&iso.node, &iso.storage, vm.id)?;
+    let file = file.filter(FileStamp::is_distinctive);
+    machine.state.iso = Some(Iso { file, ..iso });
     let tags = Vec::from_iter(ip_tag.into_iter().chain([ISO_TAG.to_owned()]));
-    let options = vm.retag(Form::default().with(DRIVE, drive), &tags, "");
-    vm.configure(options)
+    vm.configure(vm.retag(Form::of(DRIVE, drive), &tags, ""))
 }
 
-pub fn remove_once_joined(
-    machine: &mut Machine,
-    context: &Context,
-    vm: &mut Vm,
-) -> Result<Progress> {
-    if !may_exist(machine, vm) || (is_attached(vm) && !has_joined(context.version)?) {
-        return Ok(Done(()));
-    }
-    remove(machine, vm).or_else(|error| warn_and_retry_later(&error))
-}
-
-/// Warns that the ISO could not be removed, and retries later. The machine stays ready.
-pub fn warn_and_retry_later(error: &Error) -> Result<Progress> {
-    let message = format!("the ISO with the bootstrap data is still there: {error}");
-    runtime::event(EventType::Warning, "ISONotRemoved", &message);
-    Ok(poll(report::REMOVING_ISO, settings::long_period()?))
-}
-
-fn remove(machine: &mut Machine, vm: &mut Vm) -> Result<Progress> {
-    if is_attached(vm) {
-        vm.configure(Form::default().with(DRIVE, "none,media=cdrom"))?;
-    }
-    ready!(delete(machine, vm)?);
-    let options = vm.retag(Form::default(), &[], ISO_TAG);
-    vm.configure(options).map(Done)
+/// Whether the ISO may still exist, although the machine has joined its cluster or it is ejected.
+pub fn has_served(machine: &Machine, vm: &Vm) -> Result<bool> {
+    Ok(may_exist(machine, vm) && (!is_attached(vm) || has_joined(Version::of(machine))?))
 }
 
 fn has_joined(version: Version) -> Result<bool> {
@@ -170,73 +118,66 @@ fn has_joined(version: Version) -> Result<bool> {
         &["status.nodeRef", "status.conditions"],
     );
     Ok(capi::machine(fields)?.is_some_and(|owner| {
-        let is_available = || owner.condition("Available").is_some_and(|it| it.is_true());
-        owner.field("status.nodeRef.name").is_some()
-            && (version == Version::V1Alpha1 || is_available())
+        let is_available = owner.condition("Available").is_some_and(|it| it.is_true());
+        owner.field("status.nodeRef.name").is_some() && version.pick(true, is_available)
     }))
 }
 
 fn may_exist(machine: &Machine, vm: &Vm) -> bool {
-    IsoRecord::read(machine).is_some() || is_attached(vm) || vm.tags().contains(ISO_TAG)
+    machine.state.iso.is_some() || is_attached(vm) || vm.tags().contains(ISO_TAG)
+}
+
+/// Ejects and deletes the ISO, and removes its tag.
+pub fn remove(machine: &mut Machine, vm: &mut Vm) -> Result<Progress> {
+    if is_attached(vm) {
+        vm.configure(Form::of(DRIVE, "none,media=cdrom"))?;
+    }
+    ready!(delete(machine, vm)?);
+    vm.configure(vm.retag(Form::default(), &[], ISO_TAG))?;
+    Ok(Done(()))
 }
 
 /// Deletes the ISO of a VM that the machine owns, from whichever node has it.
 pub fn delete(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
     // A shared storage is reachable from the VM's node, even if the recorded node is down.
-    let is_recorded_here = IsoRecord::read(machine).is_some_and(|record| record.node == vm.node);
+    let recorded_node = machine.state.iso.as_ref().map(|iso| &iso.node);
     if may_exist(machine, vm)
-        && !is_recorded_here
-        && let Some(storage) = find(vm.api, &vm.node, vm.id)?
+        && recorded_node != Some(&vm.node)
+        && let Some(iso) = find(vm.api, &vm.node, vm.id)?
     {
-        ready!(delete_at(machine, vm.api, &vm.node, &storage, vm.id)?);
+        ready!(delete_at(machine, vm.api, &iso, vm.id)?);
     }
     delete_recorded(machine, vm.api, vm.id)
 }
 
 /// Deletes the ISO that this machine has recorded uploading, if any.
 pub fn delete_recorded(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
-    let Some(record) = IsoRecord::read(machine) else {
+    let Some(iso) = machine.state.iso.clone() else {
         return Ok(Done(()));
     };
-    match delete_at(machine, api, &record.node, &record.storage, id) {
-        Err(error)
-            if error.status() >= Some(500)
-                && deletion_timeout::has_expired(machine, deletion_timeout::ISO)? =>
-        {
-            leftover_iso::warn(&record.describe(id), &error.to_string());
+    match delete_at(machine, api, &iso, id) {
+        Err(error) if error.status() >= Some(500) && machine.has_given_up_on(STORAGE_WAIT)? => {
+            report::warn_of_iso(&iso.describe(id), error);
         }
         result => ready!(result?),
     }
-    if !machine.status.bootstrap_data_provided && record.sent.age() < settings::long_period()? {
-        let message = "an upload was begun, and may yet finish";
-        return Ok(poll("Deleting", settings::poll_period()?).because(message));
-    }
-    IsoRecord::remove(machine);
+    machine.state.iso = None;
     Ok(Done(()))
 }
 
-fn delete_at(
-    machine: &mut Machine,
-    api: &Proxmox,
-    node: &str,
-    storage: &str,
-    id: u64,
-) -> Result<Progress> {
-    let file = names::iso(id);
-    if api.iso(node, storage, &file)?.is_none() {
+fn delete_at(machine: &mut Machine, api: &Proxmox, iso: &Iso, id: u64) -> Result<Progress> {
+    let Iso { node, storage, .. } = iso;
+    if api.iso(node, storage, id)?.is_none() {
         return Ok(Done(()));
     }
-    match api.delete_iso(node, storage, &file)? {
-        Some(task) => tasks::start(machine, task),
-        None => Ok(poll(report::REMOVING_ISO, settings::poll_period()? / 10)),
-    }
+    operations::start(machine, DELETE_ISO, || api.delete_iso(node, storage, id))
 }
 
-/// Returns the storage on a node that has a VM's ISO.
-pub fn find(api: &Proxmox, node: &str, id: u64) -> Result<Option<String>> {
+/// Looks for a VM's ISO in each storage of a node.
+pub fn find(api: &Proxmox, node: &str, id: u64) -> Result<Option<Iso>> {
     for storage in api.iso_storages(node)? {
-        if api.iso(node, &storage, &names::iso(id))?.is_some() {
-            return Ok(Some(storage));
+        if api.iso(node, &storage, id)?.is_some() {
+            return Ok(Some(Iso::at(node, storage)));
         }
     }
     Ok(None)

@@ -1,12 +1,11 @@
 //! Destroys the VM of a deleted machine, after proving that the machine owns it.
 
-use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, poll, ready};
+use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, operation, ready};
 
 use super::lookup::{self, Found};
-use super::records::{CloneRecord, Record};
-use super::{
-    Machine, bootstrap_iso, cloning, context, deletion_timeout, leftover_iso, ownership, tasks,
-};
+use super::operations::{self, CLONE, UPLOAD};
+use super::state::Machine;
+use super::{bootstrap_iso, context, leftover_iso, migration, ownership};
 use crate::api::credentials::Credentials;
 use crate::api::vm::{Power, Vm};
 use crate::api::{self, Proxmox};
@@ -17,10 +16,9 @@ const NO_CLUSTER: &str = "ClusterNotFound";
 /// Takes the next step of a deletion. It never changes a VM that the machine does not own, and
 /// records a warning for any VM or ISO that it may leave behind.
 pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
-    ownership::import_original_clone_status(machine)?;
-    let has_provider_id = !machine.spec.provider_id.is_empty();
-    let has_record =
-        machine.spec.vm_id().is_some() && (has_provider_id || CloneRecord::read(machine).is_some());
+    migration::run(machine)?;
+    let was_requested = machine.had_vm() || machine.state.clone_request.is_some();
+    let has_record = machine.spec.vm_id().is_some() && was_requested;
     let (api, is_confirmed) = match connect(machine) {
         Err(error) if !has_record => {
             wait_for_search(machine, error)?;
@@ -28,19 +26,20 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
         }
         connected => connected?,
     };
+    let finished = ready!(operations::follow(machine, &api)?);
     // Do not look again after a successful destroy: another VM may have the ID by now.
-    if ready!(tasks::follow(machine, &api)?).as_deref() == Some(tasks::DESTROY) {
+    if finished.is_some_and(|task| task.type_ == "qmdestroy") {
         return Ok(Done(Gone));
     }
+    ready!(operations::wait_for_unanswered(machine, UPLOAD)?);
     let id = machine.spec.vm_id().unwrap_or_default();
-    let may_have_vm = ownership::may_have_vm(machine);
     let found = match lookup::find(machine, &api)? {
         Found::Ours(vm) => return stop_and_destroy(machine, &vm, is_confirmed),
         Found::Unfinished => return locked(id, "while it is made or destroyed"),
-        Found::Hidden(error) if may_have_vm => return Err(error),
+        Found::Hidden(error) if machine.may_have_vm() => return Err(error),
         found => found,
     };
-    if !has_provider_id {
+    if !machine.had_vm() {
         match lookup::search(machine, &api) {
             Ok(Some(vm)) => {
                 machine.spec.virtual_machine_id = Some(vm.id.cast_signed());
@@ -57,7 +56,7 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
     // If another owner's VM has this provider ID, the machine is a copy of that owner.
     let is_copy =
         matches!(&found, Found::Foreign(_, Some(vm)) if ownership::has_provider_id(machine, vm));
-    if may_have_vm && !is_confirmed && !is_copy {
+    if machine.may_have_vm() && !is_confirmed && !is_copy {
         ready!(wait_for_confirmation(machine, &api, id)?);
     }
     if let Found::Foreign(error, _) | Found::OutsidePool(error) | Found::Hidden(error) = &found {
@@ -65,9 +64,11 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
         if error.code() != Some(Code::NotOwner) {
             report::warn_of_leftover(ownership::NOT_OWNER, &format!("{error}; it is left alone"));
         }
+        // No request for an ID that is taken can take effect.
+        operation::forget()?;
         ready!(leftover_iso::under_taken_id(machine, &api, id, &found)?);
     } else {
-        ready!(cloning::wait_for_earlier_request(machine)?);
+        ready!(operations::wait_for_unanswered(machine, CLONE)?);
         ready!(leftover_iso::under_free_id(machine, &api, id)?);
     }
     Ok(Done(Gone))
@@ -75,12 +76,11 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
 
 /// Connects to Proxmox, and also returns whether a record confirms the installation.
 fn connect(machine: &Machine) -> Result<(Proxmox, bool)> {
-    let cluster = context::cluster_of(machine)?.ok_or_else(|| {
-        Error::no_retry(
-            NO_CLUSTER,
-            "no ProxmoxCluster says where the machine's VM is",
-        )
-    })?;
+    let missing = Error::no_retry(
+        NO_CLUSTER,
+        "no ProxmoxCluster says where the machine's VM is",
+    );
+    let cluster = context::cluster_of(machine)?.ok_or(missing)?;
     let api = Proxmox::connect(Credentials::of(&cluster)?)?;
     let is_confirmed = ownership::check_backend(machine, &cluster, &api)?;
     Ok((api, is_confirmed))
@@ -91,7 +91,7 @@ fn connect(machine: &Machine) -> Result<(Proxmox, bool)> {
 /// all if the credentials are missing or wrong.
 fn wait_for_search(machine: &mut Machine, error: Error) -> Result<()> {
     let lacks_access = error.reason() == NO_CLUSTER || api::lacks_access(&error);
-    if !lacks_access && !deletion_timeout::has_expired(machine, deletion_timeout::SEARCH)? {
+    if !lacks_access && !machine.has_given_up_on("search")? {
         return Err(error.context("cannot look for a VM with the machine's mark"));
     }
     let message = format!(
@@ -110,7 +110,7 @@ fn wait_for_confirmation(machine: &mut Machine, api: &Proxmox, id: u64) -> Resul
         "the machine's VM {id} is not at {}, and nothing records which Proxmox it was made on",
         api.credentials.url
     );
-    if deletion_timeout::has_expired(machine, &api.installation)? {
+    if machine.has_given_up_on(&api.installation)? {
         let message = format!("{problem}; if that was another, destroy the VM there");
         report::warn_of_leftover("UnconfirmedBackend", &message);
         return Ok(Done(()));
@@ -118,7 +118,7 @@ fn wait_for_confirmation(machine: &mut Machine, api: &Proxmox, id: u64) -> Resul
     let seconds = settings::unreachable_timeout()?.as_secs();
     let message =
         format!("{problem}; check the credentials, or it counts as gone after {seconds} s");
-    Ok(poll("UnconfirmedBackend", settings::poll_period()?).because(message))
+    report::polling("UnconfirmedBackend", message)
 }
 
 fn stop_and_destroy(machine: &mut Machine, vm: &Vm, is_confirmed: bool) -> Result<Progress<Gone>> {
@@ -130,19 +130,18 @@ fn stop_and_destroy(machine: &mut Machine, vm: &Vm, is_confirmed: bool) -> Resul
         machine.save()?;
     }
     let lock = vm.option("lock");
-    let task = match vm.power()? {
+    match vm.power()? {
         // Only starting the VM removes the hibernation lock.
-        Power::Hibernated => vm.change_power("start")?,
-        _ if !lock.is_empty() => return locked(vm.id, &format!("for {lock}")),
-        Power::Running | Power::Paused => vm.change_power("stop")?,
+        Power::Hibernated => operations::change_power(machine, vm, "start"),
+        _ if !lock.is_empty() => locked(vm.id, &format!("for {lock}")),
+        Power::Running | Power::Paused => operations::change_power(machine, vm, "stop"),
         Power::Stopped => {
             ready!(bootstrap_iso::delete(machine, vm)?);
-            vm.destroy()?
+            operations::start(machine, "destroy the VM", || vm.destroy())
         }
-    };
-    tasks::start(machine, task)
+    }
 }
 
 fn locked(id: u64, why: &str) -> Result<Progress<Gone>> {
-    Ok(poll("Deleting", settings::poll_period()?).because(format!("VM {id} is locked {why}")))
+    report::polling("Deleting", format!("VM {id} is locked {why}"))
 }

@@ -1,14 +1,14 @@
 //! Applies the spec's CPU, memory, NICs, tags and disk size to a new clone. Anything that the spec
 //! omits stays as in the template.
 
-use capwasm_sdk::{Done, Error, Progress, Result, poll};
+use capwasm_sdk::{Done, Error, Progress, Result};
 
-use super::{Machine, tasks};
+use super::operations::{self, RESIZE};
+use super::state::Machine;
 use crate::api::Form;
 use crate::api::description::Description;
 use crate::api::vm::Vm;
-use crate::kinds::{Device, MachineSpec, Network};
-use crate::settings;
+use crate::kinds::{BootVolume, Device, MachineSpec, Network};
 
 pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<()> {
     let count = |option| vm.option(option).parse().unwrap_or(1);
@@ -31,104 +31,72 @@ pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<(
         }
     }
     for device in &network.network_devices {
-        let now = vm.option(&device.name);
+        let name = &device.name;
+        let now = vm.option(name);
         if now.is_empty() && device.nic.bridge.is_empty() {
-            let message = format!(
-                "{} has no bridge, and the template has no such NIC",
-                device.name
-            );
+            let message = format!("{name} has no bridge, and the template has no such NIC");
             return Err(Error::no_retry("InvalidNetwork", message));
         }
         if let Some(changed) = changed_nic(&now, device) {
-            options = options.with(&device.name, changed);
+            options = options.with(name, changed);
         }
     }
-    let options = vm.retag(options, &spec.tags, "");
-    vm.configure(options)
+    vm.configure(vm.retag(options, &spec.tags, ""))
 }
 
 /// Returns the new option for a NIC, such as `virtio=<MAC>,bridge=vmbr0`, if it differs from `now`.
 fn changed_nic(now: &str, device: &Device) -> Option<String> {
-    let before = Vec::from_iter(
-        now.split(',')
-            .filter(|it| !it.is_empty())
-            .map(str::to_owned),
-    );
-    let mut parts = before.clone();
+    let nic = &device.nic;
+    let mut parts = Vec::from_iter(now.split(',').map(str::to_owned));
     // Without its MAC, the NIC would get a new one.
-    let (model, mac) = before
-        .first()
-        .and_then(|it| it.split_once('='))
-        .unwrap_or(("virtio", ""));
-    let model = if device.nic.model.is_empty() {
-        model
-    } else {
-        &device.nic.model
+    parts[0] = match (parts[0].split_once('='), &*nic.model) {
+        (Some(_), "") => parts[0].clone(),
+        (Some((_, mac)), model) => format!("{model}={mac}"),
+        (None, "") => "virtio".to_owned(),
+        (None, model) => model.to_owned(),
     };
-    let first = if mac.is_empty() {
-        model.to_owned()
-    } else {
-        format!("{model}={mac}")
-    };
-    parts.splice(..parts.len().min(1), [first]);
-
-    let number = |number: Option<u32>| number.map(|it| it.to_string());
-    for (key, value) in [
-        (
-            "bridge=",
-            Some(device.nic.bridge.clone()).filter(|it| !it.is_empty()),
-        ),
-        ("mtu=", number(device.nic.mtu)),
-        ("tag=", number(device.nic.vlan)),
+    let number = |number: Option<u32>| number.map(|it| it.to_string()).unwrap_or_default();
+    let wanted = [
+        ("bridge=", nic.bridge.clone()),
+        ("mtu=", number(nic.mtu)),
+        ("tag=", number(nic.vlan)),
         ("queues=", number(device.queues)),
-    ] {
-        match (parts.iter_mut().find(|part| part.starts_with(key)), value) {
-            (Some(part), Some(value)) => *part = format!("{key}{value}"),
-            (None, Some(value)) => parts.push(format!("{key}{value}")),
-            (_, None) => {}
+    ];
+    for (key, value) in wanted.iter().filter(|(_, value)| !value.is_empty()) {
+        match parts.iter_mut().find(|part| part.starts_with(key)) {
+            Some(part) => *part = format!("{key}{value}"),
+            None => parts.push(format!("{key}{value}")),
         }
     }
-    (parts != before).then(|| parts.join(","))
+    Some(parts.join(",")).filter(|changed| changed != now)
 }
 
 pub fn mac(vm: &Vm, device: &Device) -> Result<String> {
     let option = vm.option(&device.name);
-    let mac = option
-        .split(',')
-        .next()
-        .and_then(|first| first.split_once('='));
+    let mac = option.split(',').next().and_then(|it| it.split_once('='));
     let missing = || Error::new("InvalidResponse", format!("{} has no MAC", device.name));
     Ok(mac.ok_or_else(missing)?.1.to_lowercase())
 }
 
 pub fn grow_disk(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
-    let Some(volume) = &machine.spec.disks.boot_volume else {
+    let Some(BootVolume { disk, size_gb }) = machine.spec.disks.boot_volume.clone() else {
         return Ok(Done(()));
     };
-    if vm.option(&volume.disk).is_empty() {
-        let message = format!("VM {} has no disk {:?} to grow", vm.id, volume.disk);
+    if vm.option(&disk).is_empty() {
+        let message = format!("VM {} has no disk {disk:?} to grow", vm.id);
         return Err(Error::new("InvalidSpec", message));
     }
-    let size = vm
-        .property(&volume.disk, "size")
-        .and_then(|size| gibibytes(&size));
-    if size.is_some_and(|size| size >= volume.size_gb as f64) {
+    let size = vm.property(&disk, "size").and_then(|it| gibibytes(&it));
+    if size.is_some_and(|size| size >= size_gb as f64) {
         return Ok(Done(()));
     }
-    match vm.resize(&volume.disk, volume.size_gb)? {
-        Some(task) => tasks::start(machine, task),
-        None => Ok(poll(
-            "WaitingForDiskReconciliation",
-            settings::poll_period()? / 10,
-        )),
-    }
+    operations::start(machine, RESIZE, || vm.resize(&disk, size_gb))
 }
 
 fn gibibytes(size: &str) -> Option<f64> {
     let number = size.trim_end_matches(['K', 'M', 'G', 'T']);
-    let unit = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|it| *it == &size[number.len()..])?;
+    let mut units = ["", "K", "M", "G", "T"].into_iter();
+    let unit = units.position(|it| it == &size[number.len()..])?;
     Some(number.parse::<f64>().ok()? * 1024_f64.powi(unit as i32 - 3))
 }
 

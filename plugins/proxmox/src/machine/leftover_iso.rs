@@ -4,17 +4,19 @@
 
 use capwasm_sdk::{Done, Progress, Result};
 
+use super::bootstrap_iso::{self, STORAGE_WAIT};
 use super::lookup::Found;
-use super::records::{IsoRecord, Record};
-use super::{Machine, bootstrap_iso, deletion_timeout, ownership};
+use super::ownership;
+use super::state::Machine;
 use crate::api::Proxmox;
-use crate::api::storage::{self, FileStamp};
+use crate::api::storage::FileStamp;
 use crate::api::vm::Vm;
-use crate::{names, report};
+use crate::names;
+use crate::report::warn_of_iso;
 
 /// Deletes the ISO that the machine uploaded. No VM can need an ISO that is named after a free ID.
 pub fn under_free_id(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
-    if IsoRecord::read(machine).is_none() {
+    if machine.state.iso.is_none() && machine.had_vm() {
         report_unrecorded(machine, api, id);
     }
     bootstrap_iso::delete_recorded(machine, api, id)
@@ -34,41 +36,36 @@ pub fn under_taken_id(
     };
     // A machine gets its provider ID before it uploads. If another owner's VM has that provider ID,
     // the machine and its upload record are copies.
-    if machine.spec.provider_id.is_empty()
-        || other.is_some_and(|vm| ownership::has_provider_id(machine, vm))
-    {
+    if !machine.had_vm() || other.is_some_and(|vm| ownership::has_provider_id(machine, vm)) {
         return Ok(Done(()));
     }
-    let Some(record) = IsoRecord::read(machine) else {
+    let Some(record) = machine.state.iso.clone() else {
         report_unrecorded(machine, api, id);
         return Ok(Done(()));
     };
     let is_uploaded = machine.status.bootstrap_data_provided || record.file.is_some();
-    let why = match api.iso(&record.node, &record.storage, &names::iso(id)) {
+    let why = match api.iso(&record.node, &record.storage, id) {
         Ok(None) if is_uploaded => return Ok(Done(())),
         Ok(Some(file)) if is_seen && record.file == Some(file) && !may_need(other, file) => {
             return bootstrap_iso::delete_recorded(machine, api, id);
         }
         Ok(_) => format!("another guest has the ID {id} now, and the file may be that guest's"),
-        Err(error) if deletion_timeout::has_expired(machine, deletion_timeout::ISO)? => {
-            error.to_string()
-        }
+        Err(error) if machine.has_given_up_on(STORAGE_WAIT)? => error.to_string(),
         Err(error) => return Err(error),
     };
-    warn(&record.describe(id), &why);
+    warn_of_iso(&record.describe(id), why);
     Ok(Done(()))
 }
 
 /// Whether a VM uses this file, or belongs to a machine and may be about to. The recorded node
 /// proves nothing, because a storage can be shared and users can edit the record.
 fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
-    let Some(vm) =
-        vm.filter(|vm| bootstrap_iso::is_attached(vm) || vm.description().mark.is_some())
-    else {
+    let is_involved = |vm: &&Vm| bootstrap_iso::is_attached(vm) || vm.description().mark.is_some();
+    let Some(vm) = vm.filter(is_involved) else {
         return false;
     };
     let may_have_file = |storage: &String| {
-        let found = vm.api.iso(&vm.node, storage, &names::iso(vm.id));
+        let found = vm.api.iso(&vm.node, storage, vm.id);
         found.is_err() || found.is_ok_and(|found| found == Some(file))
     };
     match vm.api.iso_storages(&vm.node) {
@@ -80,28 +77,15 @@ fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
 /// Warns about an ISO that has no upload record, and so no proven owner. The original provider
 /// keeps no such record.
 fn report_unrecorded(machine: &Machine, api: &Proxmox, id: u64) {
-    if machine.spec.provider_id.is_empty() {
-        return;
-    }
     let node = &machine.status.proxmox_node;
     let file = names::iso(id);
     if node.is_empty() {
-        return warn(&file, "nothing records which node had the VM");
+        return warn_of_iso(&file, "nothing records which node had the VM");
     }
+    let why = "nothing shows that this machine uploaded it";
     match bootstrap_iso::find(api, node, id) {
         Ok(None) => {}
-        Ok(Some(found)) => warn(
-            &format!("{} on {node}", storage::volume(&found, &file)),
-            "nothing shows that this machine uploaded it",
-        ),
-        Err(error) => warn(&format!("{file} on {node}"), &error.to_string()),
+        Ok(Some(found)) => warn_of_iso(&found.describe(id), why),
+        Err(error) => warn_of_iso(&format!("{file} on {node}"), error),
     }
-}
-
-pub fn warn(iso: &str, why: &str) {
-    let message = format!(
-        "{iso} may hold the machine's bootstrap data and keys, and is not deleted: {why}; \
-         delete it by hand unless a VM uses it"
-    );
-    report::warn_of_leftover("ISONotRemoved", &message);
 }

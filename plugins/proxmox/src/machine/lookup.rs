@@ -2,9 +2,8 @@
 
 use capwasm_sdk::{Error, Result, pass};
 
-use super::Machine;
 use super::ownership::{self, NOT_OWNER};
-use super::records::{CloneRecord, IsoRecord, Record};
+use super::state::Machine;
 use crate::api::vm::Vm;
 use crate::api::{self, Proxmox};
 
@@ -58,7 +57,7 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
 fn classify_hidden<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Found<'a>> {
     let pool = &machine.spec.pool;
     // A clone joins its pool only when it is finished, and the provider ID shows that it was.
-    let was_in_pool = !pool.is_empty() && !machine.spec.provider_id.is_empty();
+    let was_in_pool = !pool.is_empty() && machine.had_vm();
     // The guests are listed again, since the privilege may have been given just now.
     if was_in_pool && api.may_audit_pool(pool)? && api.guests()?.iter().all(|it| it.vmid != id) {
         let message = format!(
@@ -68,13 +67,12 @@ fn classify_hidden<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Foun
         return Ok(Found::OutsidePool(Error::new(NOT_OWNER, message)));
     }
     let mut message = format!("the ID {id} is taken, and the token may not see by what");
-    if ownership::may_have_vm(machine) {
+    if machine.may_have_vm() {
         message += &format!(
             "; give the token VM.Audit on /vms/{id}, or if the machine's VM is gone, delete the \
              Machine and remove the ProxmoxMachine's finalizer"
         );
-        if let Some(record) = IsoRecord::read(machine) {
-            let iso = record.describe(id);
+        if let Some(iso) = machine.state.iso.as_ref().map(|iso| iso.describe(id)) {
             message += &format!(", and delete {iso}, which may hold its keys, unless a VM uses it");
         }
     }
@@ -96,11 +94,10 @@ fn classify<'a>(machine: &Machine, vm: Vm<'a>) -> Result<Found<'a>> {
 /// is copied. It then shows its name and mark, but can still fail and vanish. A VM that is being
 /// destroyed is nameless too.
 fn is_unfinished(machine: &Machine, vm: &Vm) -> bool {
-    let has_provider_id = !machine.spec.provider_id.is_empty();
     match &*vm.option("lock") {
         "" => false,
-        "clone" => !has_provider_id && CloneRecord::read(machine).is_some(),
-        _ => vm.option("name").is_empty() && ownership::may_have_vm(machine),
+        "clone" => !machine.had_vm() && machine.state.clone_request.is_some(),
+        _ => vm.option("name").is_empty() && machine.may_have_vm(),
     }
 }
 
@@ -121,13 +118,9 @@ pub fn search<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Option<Vm<'a>>>
 
 /// Records the node, provider ID and installation of a VM. The machine must own the VM.
 pub fn record(machine: &mut Machine, vm: &Vm) -> Result<()> {
-    if machine.spec.provider_id.is_empty() {
-        let provider_id = vm.provider_id().ok_or_else(|| {
-            Error::new(
-                "MissingUUID",
-                format!("VM {} has no uuid in its smbios1", vm.id),
-            )
-        })?;
+    if !machine.had_vm() {
+        let message = format!("VM {} has no uuid in its smbios1", vm.id);
+        let provider_id = vm.provider_id().ok_or(Error::new("MissingUUID", message))?;
         pass::set_provider_id(&provider_id)?;
         machine.spec.provider_id = provider_id;
     }

@@ -3,21 +3,16 @@
 use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
 use capwasm_sdk::{Error, Result, pass};
 
-use super::records::{CloneRecord, Record, Timestamp};
-use super::{Machine, bootstrap_iso};
+use super::state::{CloneRequest, Machine};
+use super::{bootstrap_iso, migration};
 use crate::api::Proxmox;
 use crate::api::vm::{Power, Vm};
+use crate::installation_check;
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
-use crate::{installation_check, report};
 
 pub const NOT_OWNER: &str = "NotOwner";
 /// The annotation in which the host stores an object's mark.
 const MARK_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/mark";
-
-/// Whether the machine has had a VM, or has requested one.
-pub fn may_have_vm(machine: &Object<ProxmoxMachine>) -> bool {
-    !machine.spec.provider_id.is_empty() || CloneRecord::pending(machine).is_some()
-}
 
 /// Fails if the machine belongs on another installation. Otherwise it returns whether a record
 /// confirms this one, in which case a VM that is not found here is gone.
@@ -27,16 +22,17 @@ pub fn check_backend(
     api: &Proxmox,
 ) -> Result<bool> {
     // A refused request binds the machine to no installation.
-    if may_have_vm(machine) && pass::check_backend(&api.installation)? {
+    if machine.may_have_vm() && pass::check_backend(&api.installation)? {
         return Ok(true);
     }
-    Ok(installation_check::check_cluster(cluster, api)? || was_sent_here(machine, api))
+    let request = machine.state.pending_clone();
+    Ok(installation_check::check_cluster(cluster, api)? || was_sent_here(request, api))
 }
 
-/// Whether the machine's pending clone request went to this URL. Earlier releases recorded only the
+/// Whether a pending clone request went to this URL. Earlier releases recorded only the
 /// URL, and only during a clone.
-fn was_sent_here(machine: &Object<ProxmoxMachine>, api: &Proxmox) -> bool {
-    CloneRecord::pending(machine).is_some_and(|it| it.server == api.credentials.url)
+fn was_sent_here(request: Option<&CloneRequest>, api: &Proxmox) -> bool {
+    request.is_some_and(|it| it.server == api.credentials.url)
 }
 
 /// Fails while a machine of a cluster without records may have a VM that has not been found here.
@@ -44,15 +40,16 @@ fn was_sent_here(machine: &Object<ProxmoxMachine>, api: &Proxmox) -> bool {
 pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<()> {
     let machines = installation_check::machines_without_record(cluster)
         .where_field("status.vmStatus", Operator::NotIn, &["notfound".into()])
-        .fields(["metadata.annotations", "spec.providerID"]);
-    let mut machines = machines.list()?.into_iter();
-    match machines.find(|it| may_have_vm(it) && !was_sent_here(it, api)) {
-        Some(missed) => {
-            let vm = format!("the VM of ProxmoxMachine {}", missed.metadata.name);
-            Err(installation_check::unconfirmed(api, &vm))
+        .fields([&migration::clone_fields()[..], &["spec.providerID".into()]].concat());
+    for machine in machines.list()? {
+        let request = migration::pending_clone_of(&machine.metadata);
+        let may_have_vm = request.is_some() || !machine.spec.provider_id.is_empty();
+        if may_have_vm && !was_sent_here(request.as_ref(), api) {
+            let vm = format!("the VM of ProxmoxMachine {}", machine.metadata.name);
+            return Err(installation_check::unconfirmed(api, &vm));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 /// Fails with the reason [`NOT_OWNER`] unless the machine owns the VM. The message omits the VM's
@@ -115,10 +112,8 @@ pub fn has_provider_id(machine: &Object<ProxmoxMachine>, vm: &Vm) -> bool {
 
 /// Whether the machine records a request to this server that carried no mark.
 fn awaits_unmarked_clone(machine: &Machine, api: &Proxmox) -> bool {
-    machine.spec.provider_id.is_empty()
-        && CloneRecord::pending(machine).is_some_and(|record| {
-            !record.marked && (record.server.is_empty() || record.server == api.credentials.url)
-        })
+    let request = machine.state.pending_clone().filter(|it| !it.marked);
+    !machine.had_vm() && request.is_some_and(|it| ["", &api.credentials.url].contains(&&*it.server))
 }
 
 /// Whether the VM has the machine's name, has not been prepared or started, and no other machine
@@ -148,35 +143,10 @@ fn has_prior_claimant(machine: &Machine, vm: &Vm) -> Result<bool> {
     }))
 }
 
-/// Converts the original provider's status of a clone to a record, before this pass overwrites it.
-///
-/// That provider stores the ID, the node and the task once Proxmox has accepted the request. The
-/// last two are in the status, which a copied manifest does not include.
-pub fn import_original_clone_status(machine: &mut Machine) -> Result<()> {
-    let spec = &machine.spec;
-    let status = &machine.status;
-    if spec.vm_id().is_none()
-        || status.proxmox_node.is_empty()
-        || !spec.provider_id.is_empty()
-        || CloneRecord::read(machine).is_some()
-    {
-        return Ok(());
-    }
-    let has_failed = status.task_ref.is_none() && report::reports_failed_step(machine);
-    let record = CloneRecord {
-        sent: Timestamp::now(),
-        server: String::new(),
-        memory_mib: spec.memory_mib,
-        refused: status.retry_after.is_some() || has_failed,
-        marked: false,
-    };
-    record.write(machine)
-}
-
 /// Whether the machine chose its ID itself and another guest took it first, so that it may choose
 /// again. Otherwise the ID was copied, or the guest may still prove to be the machine's VM.
 pub fn has_lost_race(machine: &Machine, winner: Option<&Vm>) -> bool {
     let has_same_name = winner.is_some_and(|vm| vm.option("name") == machine.metadata.name);
-    machine.spec.provider_id.is_empty()
-        && CloneRecord::read(machine).is_some_and(|it| it.marked || it.refused || !has_same_name)
+    let request = machine.state.clone_request.as_ref();
+    !machine.had_vm() && request.is_some_and(|it| it.marked || it.refused || !has_same_name)
 }

@@ -1,46 +1,58 @@
 //! Reserves the ID and memory of clones in progress, for other namespaces to see.
 //!
-//! The machines' annotations have the same data, but anyone can write those, even without a token.
+//! The machines' states have the same data, but anyone can write those, even without a token.
 //! So the plugin keeps its own record in the memo. If an entry is lost, that clone counts only as
 //! Proxmox shows it, and Proxmox refuses a second clone with its ID.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use capwasm_sdk::{Result, runtime, secs};
 use serde::{Deserialize, Serialize};
 
-use super::Machine;
-use super::records::Timestamp;
+use super::state::{Machine, Timestamp};
 use crate::api::Proxmox;
+use crate::settings;
 
 /// A guess at the longest that a full clone takes.
 const LIFETIME: Duration = secs(60 * 60);
 
-/// The ID and the memory that a machine has asked for.
+/// The ID, the node and the memory that a clone takes.
 #[derive(Deserialize, Serialize)]
-pub struct Reservation {
+pub struct Place {
     pub id: u64,
     pub node: String,
     pub memory_mib: u64,
-    pub made: Timestamp,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Reservation {
+    place: Place,
+    made: Timestamp,
     namespace: String,
     machine_uid: String,
 }
 
-pub fn of_other_namespaces(machine: &Machine, api: &Proxmox) -> Vec<Reservation> {
+/// Nothing releases the reservation of a machine that is paused or removed by force. So one counts
+/// only while its ID is among the `listed` guests, or its request may still take effect.
+pub fn of_other_namespaces(
+    machine: &Machine,
+    api: &Proxmox,
+    listed: &BTreeSet<u64>,
+) -> Result<Vec<Place>> {
+    let request_lifetime = settings::long_period()?;
     let mut reservations = load(api);
     reservations.retain(|it| it.namespace != machine.metadata.namespace);
-    reservations
+    reservations.retain(|it| listed.contains(&it.place.id) || it.made.age() < request_lifetime);
+    Ok(reservations.into_iter().map(|it| it.place).collect())
 }
 
 /// Replaces the machine's reservation.
-pub fn make(machine: &Machine, api: &Proxmox, id: u64, node: &str, memory_mib: u64) -> Result<()> {
+pub fn make(machine: &Machine, api: &Proxmox, place: Place) -> Result<()> {
     let mut reservations = load(api);
-    reservations.retain(|it| it.machine_uid != machine.metadata.uid && it.id != id);
+    reservations.retain(|it| it.machine_uid != machine.metadata.uid && it.place.id != place.id);
     reservations.push(Reservation {
-        id,
-        node: node.to_owned(),
-        memory_mib,
+        place,
         made: Timestamp::now(),
         namespace: machine.metadata.namespace.clone(),
         machine_uid: machine.metadata.uid.clone(),

@@ -2,13 +2,13 @@
 //!
 //! Proxmox clones any VM, even a running one, and the clone has all the data on its disks.
 
-use capwasm_sdk::{Done, Error, Progress, Result, poll};
+use capwasm_sdk::{Done, Error, Progress, Result};
 
 use crate::api::Proxmox;
 use crate::api::guests::{Guest, tag_set};
 use crate::api::vm::Vm;
 use crate::kinds::{MachineSpec, MatchPolicy, TemplateSelector};
-use crate::settings;
+use crate::report;
 
 pub const NOT_FOUND: &str = "VMTemplateNotFound";
 
@@ -19,12 +19,11 @@ pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> 
             match select(selector, &guests)[..] {
                 [template] => (template.node.clone(), template.vmid),
                 ref matches => {
-                    let message = format!(
-                        "{} templates match the tags {}, and exactly one must",
-                        matches.len(),
-                        selector.match_tags.join(", ")
-                    );
-                    return Ok(poll(NOT_FOUND, settings::poll_period()?).because(message));
+                    let count = matches.len();
+                    let tags = selector.match_tags.join(", ");
+                    let message =
+                        format!("{count} templates match the tags {tags}, and exactly one must");
+                    return report::polling(NOT_FOUND, message);
                 }
             }
         }
@@ -47,7 +46,7 @@ pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> 
         Some(_) => "the guest that matches the tags is not a template now".to_owned(),
         None => format!("node {node} has no template with the ID {id} that the token may see"),
     };
-    Ok(poll(NOT_FOUND, settings::poll_period()?).because(message))
+    report::polling(NOT_FOUND, message)
 }
 
 /// Whether the VM is missing or hidden. A node returns 500 for a VM that it does not have, and a

@@ -13,31 +13,6 @@ use ipnet::IpNet;
 pub use self::routing::{Route, Routing};
 use crate::kinds::{Network, Version};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    V4,
-    V6,
-}
-
-impl Family {
-    pub const ALL: [Self; 2] = [Self::V4, Self::V6];
-
-    pub fn of(address: IpAddr) -> Self {
-        if address.is_ipv4() {
-            Self::V4
-        } else {
-            Self::V6
-        }
-    }
-
-    pub fn pick<T>(self, v4: T, v6: T) -> T {
-        match self {
-            Self::V4 => v4,
-            Self::V6 => v6,
-        }
-    }
-}
-
 /// An address that IPAM has given to a device.
 pub struct Lease {
     /// The name of the IPAddress object.
@@ -89,10 +64,8 @@ impl NetworkConfig {
             let mut leases = Vec::from_iter(leases.iter().filter(|it| it.device == device.name));
             leases.sort_by_key(|lease| &lease.name);
             let mut routing = Routing::read(&device.routing, None)?;
-            routing.routes.splice(
-                ..0,
-                leases.iter().filter_map(|it| Route::through_gateway(it)),
-            );
+            let gateways = leases.iter().copied().filter_map(Route::through_gateway);
+            routing.routes.splice(..0, gateways);
             let own = &device.nic.dns_servers;
             links.push(Link {
                 name: format!("eth{index}"),
@@ -123,9 +96,7 @@ impl NetworkConfig {
     }
 
     pub fn vrf_of(&self, link: &Link) -> Option<&Vrf> {
-        self.vrfs
-            .iter()
-            .find(|vrf| vrf.members.contains(&link.name))
+        self.vrfs.iter().find(|it| it.members.contains(&link.name))
     }
 }
 

@@ -5,10 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{Link, NetworkConfig, Routing, Vrf};
 
 pub fn document(config: &NetworkConfig) -> Value {
-    let ethernets = config
-        .links
-        .iter()
-        .map(|link| (link.name.clone(), ethernet(link)));
+    let ethernets = config.links.iter().map(|it| (it.name.clone(), link(it)));
     let vrfs = config.vrfs.iter().map(|it| (it.name.clone(), vrf(it)));
     json!({"network": without_empty(json!({
         "version": 2,
@@ -18,7 +15,7 @@ pub fn document(config: &NetworkConfig) -> Value {
     }))})
 }
 
-fn ethernet(link: &Link) -> Value {
+fn link(link: &Link) -> Value {
     let fields = json!({
         "match": {"macaddress": link.mac},
         "dhcp4": false,
@@ -31,10 +28,8 @@ fn ethernet(link: &Link) -> Value {
 }
 
 fn vrf(vrf: &Vrf) -> Value {
-    with_routing(
-        json!({"table": vrf.table, "interfaces": vrf.members}),
-        &vrf.routing,
-    )
+    let fields = json!({"table": vrf.table, "interfaces": vrf.members});
+    with_routing(fields, &vrf.routing)
 }
 
 fn with_routing(mut fields: Value, routing: &Routing) -> Value {

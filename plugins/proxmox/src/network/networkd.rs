@@ -58,8 +58,9 @@ impl Unit {
 
     /// Appends one `key=value` line for each value.
     fn set(mut self, key: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
-        self.0
-            .extend(values.into_iter().map(|value| format!("{key}={value}\n")));
+        for value in values {
+            self.0 += &format!("{key}={value}\n");
+        }
         self
     }
 

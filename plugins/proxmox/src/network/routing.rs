@@ -6,7 +6,8 @@ use capwasm_sdk::Result;
 use ipnet::IpNet;
 use serde::Serialize;
 
-use super::{Family, Lease, address, invalid};
+use super::{Lease, address, invalid};
+use crate::family::Family;
 use crate::kinds;
 
 pub struct Routing {
@@ -44,17 +45,15 @@ pub struct Rule {
 impl Routing {
     /// Parses the routing of a device or, if `vrf_table` is given, of a VRF.
     pub fn read(spec: &kinds::Routing, vrf_table: Option<u32>) -> Result<Self> {
-        let routes = spec
-            .routes
-            .iter()
-            .map(|route| Route::read(route, vrf_table));
-        let rules = spec
-            .routing_policy
-            .iter()
-            .map(|rule| Rule::read(rule, vrf_table));
+        let route = |route| Route::read(route, vrf_table);
+        let rule = |rule| Rule::read(rule, vrf_table);
         Ok(Self {
-            routes: routes.collect::<Result<_>>()?,
-            rules: rules.collect::<Result<_>>()?,
+            routes: spec.routes.iter().map(route).collect::<Result<_>>()?,
+            rules: spec
+                .routing_policy
+                .iter()
+                .map(rule)
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -73,15 +72,13 @@ impl Route {
     }
 
     fn read(spec: &kinds::Route, vrf_table: Option<u32>) -> Result<Self> {
-        let via = (!spec.via.trim().is_empty())
-            .then(|| address(&spec.via))
-            .transpose()?;
-        let family = stated(spec.is6).or(via.map(Family::of));
+        let via = Some(spec.via.trim()).filter(|text| !text.is_empty());
+        let via = via.map(address).transpose()?;
+        let family = spec.is6.map(Family::v6_if).or(via.map(Family::of));
         let to = target(&spec.to, family)?.ok_or_else(|| invalid("a route needs `to`"))?;
-        if via.is_some_and(|via| Family::of(via) != Family::of(to.addr())) {
+        if let Some(via) = via.filter(|&via| Family::of(via) != Family::of(to.addr())) {
             return Err(invalid(format!(
-                "the route to {to} via {} mixes families",
-                spec.via
+                "the route to {to} via {via} mixes families"
             )));
         }
         check_table("route", spec.table, vrf_table)?;
@@ -97,18 +94,16 @@ impl Route {
 
 impl Rule {
     fn read(spec: &kinds::Policy, vrf_table: Option<u32>) -> Result<Self> {
-        let explicit = [&spec.to, &spec.from]
-            .into_iter()
-            .find_map(|text| subnet(text));
-        let family = stated(spec.is6).or(explicit.map(|net| Family::of(net.addr())));
+        let explicit = subnet(&spec.to).or(subnet(&spec.from));
+        let implied = explicit.map(|net| Family::of(net.addr()));
+        let family = spec.is6.map(Family::v6_if).or(implied);
         let to = target(&spec.to, family)?;
         let from = target(&spec.from, family)?;
         match (to, from) {
             (None, None) => return Err(invalid("a routing policy needs `to` or `from`")),
             (Some(to), Some(from)) if Family::of(to.addr()) != Family::of(from.addr()) => {
-                return Err(invalid(format!(
-                    "the routing policy from {from} to {to} mixes families"
-                )));
+                let message = format!("the routing policy from {from} to {to} mixes families");
+                return Err(invalid(message));
             }
             _ => {}
         }
@@ -132,20 +127,14 @@ fn check_table(what: &str, table: Option<u32>, vrf_table: Option<u32>) -> Result
     }
 }
 
-fn stated(is6: Option<bool>) -> Option<Family> {
-    is6.map(|is6| if is6 { Family::V6 } else { Family::V4 })
-}
-
 fn everything(family: Family) -> IpNet {
     let zero = family.pick(Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into());
     IpNet::new_assert(zero, 0)
 }
 
 fn subnet(text: &str) -> Option<IpNet> {
-    let text = text.trim();
-    text.parse()
-        .ok()
-        .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+    let single = text.trim().parse::<IpAddr>().map(IpNet::from);
+    single.ok().or(text.trim().parse().ok())
 }
 
 fn target(text: &str, family: Option<Family>) -> Result<Option<IpNet>> {

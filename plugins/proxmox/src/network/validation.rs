@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use capwasm_sdk::Result;
 
-use super::{Family, Lease, NetworkConfig, Routing, addresses, invalid};
+use super::{Lease, NetworkConfig, Routing, addresses, invalid};
+use crate::family::Family;
 use crate::kinds::{Device, Network, Version, Vrf};
 
 /// The smallest MTU that IPv6 allows.
@@ -32,9 +33,8 @@ pub fn spec(version: Version, network: &Network, name_servers: &[String]) -> Res
     if version == Version::V1Alpha2
         && let Some(gap) = names.find(|name| devices.iter().all(|it| it.name != *name))
     {
-        return Err(invalid(format!(
-            "the devices must count up from net0, and {gap} is missing"
-        )));
+        let message = format!("the devices must count up from net0, and {gap} is missing");
+        return Err(invalid(message));
     }
     let mut unowned = BTreeSet::from_iter(devices.iter().map(|device| &*device.name));
     for vrf in &network.vrfs {
@@ -45,23 +45,16 @@ pub fn spec(version: Version, network: &Network, name_servers: &[String]) -> Res
 }
 
 fn device(device: &Device) -> Result<()> {
-    if device
-        .name
-        .strip_prefix("net")
-        .is_none_or(|index| index.parse::<u8>().is_err())
-    {
+    let index = device.name.strip_prefix("net");
+    if index.is_none_or(|index| index.parse::<u8>().is_err()) {
         return Err(invalid("a device is named net and a number"));
     }
-    if !is_interface_name(&device.nic.bridge) {
-        return Err(invalid(format!(
-            "{:?} is not a bridge's name",
-            device.nic.bridge
-        )));
+    let bridge = &device.nic.bridge;
+    if !is_interface_name(bridge) {
+        return Err(invalid(format!("{bridge:?} is not a bridge's name")));
     }
-    let mut mtus = [device.nic.mtu.filter(|&mtu| mtu != 1), device.link_mtu]
-        .into_iter()
-        .flatten();
-    if let Some(mtu) = mtus.find(|&mtu| mtu < MIN_MTU) {
+    let mtus = [device.nic.mtu.filter(|&mtu| mtu != 1), device.link_mtu];
+    if let Some(mtu) = mtus.into_iter().flatten().find(|&mtu| mtu < MIN_MTU) {
         return Err(invalid(format!("the MTU {mtu} is below {MIN_MTU}")));
     }
     addresses(&device.nic.dns_servers).map_err(|error| error.context("dnsServers"))?;
@@ -70,18 +63,16 @@ fn device(device: &Device) -> Result<()> {
 
 fn vrf(vrf: &Vrf, unowned: &mut BTreeSet<&str>) -> Result<()> {
     if vrf.name.len() > 15 || !is_interface_name(&vrf.name) {
-        return Err(invalid(
-            "its name must have at most 15 letters, digits and -_.",
-        ));
+        let message = "its name must have at most 15 letters, digits and -_.";
+        return Err(invalid(message));
     }
     if let Some(member) = vrf
         .interfaces
         .iter()
-        .find(|name| !unowned.remove(name.as_str()))
+        .find(|it| !unowned.remove(it.as_str()))
     {
-        return Err(invalid(format!(
-            "{member} is no device, or is in a VRF already"
-        )));
+        let message = format!("{member} is no device, or is in a VRF already");
+        return Err(invalid(message));
     }
     Routing::read(&vrf.routing, Some(vrf.table)).map(drop)
 }
@@ -119,24 +110,20 @@ pub(super) fn routes(config: &NetworkConfig) -> Result<()> {
     if !on_links.any(|route| route.to.prefix_len() == 0) {
         return Err(invalid("no device has a gateway or a default route"));
     }
-    let links = config
-        .links
-        .iter()
-        .map(|link| (&link.routing, config.vrf_of(link)));
+    let links = config.links.iter();
+    let links = links.map(|link| (&link.routing, config.vrf_of(link)));
     let vrfs = config.vrfs.iter().map(|vrf| (&vrf.routing, Some(vrf)));
     let mut seen = BTreeSet::new();
     for (routing, vrf) in links.chain(vrfs) {
+        let default_table = vrf.map_or(MAIN_TABLE, |vrf| vrf.table);
         for route in &routing.routes {
-            let table = route
-                .table
-                .or(vrf.map(|vrf| vrf.table))
-                .unwrap_or(MAIN_TABLE);
+            let table = route.table.unwrap_or(default_table);
             let to = route.to.trunc();
             let metric = route.metric.unwrap_or_default();
             if !seen.insert((to, metric, table)) {
-                return Err(invalid(format!(
-                    "two routes to {to} have the metric {metric} in table {table}"
-                )));
+                let message =
+                    format!("two routes to {to} have the metric {metric} in table {table}");
+                return Err(invalid(message));
             }
         }
     }

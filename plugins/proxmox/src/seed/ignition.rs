@@ -5,7 +5,8 @@ use capwasm_sdk::{Error, Result};
 use serde_json::{Value, json};
 
 use super::Seed;
-use crate::network::{Family, networkd};
+use crate::family::Family;
+use crate::network::networkd;
 
 const RESOLVER: &str = "systemd-resolved.service";
 
@@ -14,10 +15,8 @@ pub fn parse(given: &[u8]) -> Result<Value> {
     // Serde's own message could quote the data, which holds keys.
     let config: Value = serde_json::from_slice(given)
         .map_err(|error| invalid(&format!("is not JSON at line {}", error.line())))?;
-    if !config["ignition"]["version"]
-        .as_str()
-        .is_some_and(|it| it.starts_with("2."))
-    {
+    let version = config["ignition"]["version"].as_str();
+    if !version.is_some_and(|it| it.starts_with("2.")) {
         return Err(invalid("has no ignition.version of 2.x"));
     }
     Ok(config)
@@ -52,10 +51,8 @@ fn environment(seed: &Seed) -> String {
     for family in Family::ALL {
         let mut defaults = seed.leases.iter().filter(|lease| lease.is_default);
         if let Some(lease) = defaults.find(|lease| Family::of(lease.address.addr()) == family) {
-            variables.push((
-                family.pick("PRIVATE_IPV4", "PRIVATE_IPV6"),
-                lease.address.to_string(),
-            ));
+            let name = family.pick("PRIVATE_IPV4", "PRIVATE_IPV6");
+            variables.push((name, lease.address.to_string()));
         }
     }
     let line = |(name, value)| format!("COREOS_CUSTOM_{name}={value}\n");
@@ -87,8 +84,6 @@ fn add<'a>(
 }
 
 fn invalid(problem: &str) -> Error {
-    Error::no_retry(
-        "InvalidBootstrapData",
-        format!("the Ignition config {problem}"),
-    )
+    let message = format!("the Ignition config {problem}");
+    Error::no_retry("InvalidBootstrapData", message)
 }

@@ -49,19 +49,13 @@ pub fn image(label: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
         image[sector * SECTOR..][..SECTOR][..bytes.len()].copy_from_slice(bytes);
     };
     for tree in [Tree::Primary, Tree::Joliet] {
-        put(
-            DESCRIPTORS + tree as usize,
-            &tree.descriptor(label, sectors),
-        );
+        let descriptor = tree.descriptor(label, sectors);
+        put(DESCRIPTORS + tree as usize, &descriptor);
         let root = tree.root() as u32;
-        put(
-            tree.tables(),
-            &[&[1, 0][..], &root.to_le_bytes(), &[1, 0, 0, 0]].concat(),
-        );
-        put(
-            tree.tables() + 1,
-            &[&[1, 0][..], &root.to_be_bytes(), &[0, 1, 0, 0]].concat(),
-        );
+        let little_endian = [&[1, 0][..], &root.to_le_bytes(), &[1, 0, 0, 0]];
+        let big_endian = [&[1, 0][..], &root.to_be_bytes(), &[0, 1, 0, 0]];
+        put(tree.tables(), &little_endian.concat());
+        put(tree.tables() + 1, &big_endian.concat());
         put(tree.root(), &tree.directory(&extents));
     }
     put(TERMINATOR, b"\xffCD001\x01");
@@ -99,10 +93,7 @@ impl Tree {
             put(88, b"%/E");
         }
         // The size of the volume set, this volume's number, and the size of a block.
-        put(
-            120,
-            &[both_u16(1), both_u16(1), both_u16(SECTOR as u16)].concat(),
-        );
+        put(120, &[1, 1, SECTOR as u16].map(both_u16).concat());
         // The size of a path table, and where the two are.
         put(132, &both_u32(10));
         put(140, &(self.tables() as u32).to_le_bytes());
@@ -136,13 +127,8 @@ impl Tree {
                 Self::Joliet => file.name.to_owned(),
             };
             let extras = extras(&[rock_ridge::mode(0o100_444, 1), rock_ridge::name(file.name)]);
-            bytes.extend(record(
-                &self.encode(&name),
-                file.sector,
-                file.size,
-                false,
-                &extras,
-            ));
+            let name = self.encode(&name);
+            bytes.extend(record(&name, file.sector, file.size, false, &extras));
         }
         bytes
     }

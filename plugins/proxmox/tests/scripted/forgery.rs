@@ -31,7 +31,9 @@ fn a_refusal_does_not_tell_what_a_vm_is_called() {
 
 #[test]
 fn a_record_of_an_unmarked_clone_is_no_proof_with_borrowed_credentials() {
-    for machine in [clone_record(json!({})), cloned_by_the_original()] {
+    let request = json!({"sent": 1, "server": URL, "memoryMiB": 2048});
+    let state = annotated(STATE, json!({"cloneRequest": request}));
+    for machine in [state, clone_record(json!({})), cloned_by_the_original()] {
         assert_left_alone(borrowing(&machine, json!({})), "UUID into providerID");
 
         let advised = merged(machine, json!({"spec": {"providerID": PROVIDER_ID}}));
@@ -76,7 +78,7 @@ fn unplaced(memory_mib: u64) -> Value {
 }
 
 /// The reason and the ID that a new machine gets in its first pass.
-fn place(w: &mut World, key: &str, memory_mib: u64) -> (String, Value) {
+pub fn place(w: &mut World, key: &str, memory_mib: u64) -> (String, Value) {
     w.add_machine(key, unplaced(memory_mib));
     let reason = w.reconcile(key).reason().unwrap_or_default().to_owned();
     (
@@ -117,8 +119,11 @@ fn a_clone_that_is_refused_reserves_nothing() {
     assert_eq!(place(&mut w, WEB, 6144).1, 200);
 }
 
-#[test]
-fn a_forged_upload_does_not_attach_the_iso_of_an_earlier_vm() {
+const UPLOAD: &str = "POST /nodes/pve1/storage/local/upload";
+
+/// Returns a world in which a machine with a forged record of an upload has begun a real one. An
+/// earlier VM with its ID has left an ISO.
+fn uploading_over_an_earlier_iso() -> World {
     let record = json!({"sent": 1, "node": "pve1", "storage": "local"});
     let task = "UPID:pve1:00000009:00000009:6955B900:imgcopy::a@pve!b:";
     let machine = json!({
@@ -149,7 +154,26 @@ fn a_forged_upload_does_not_attach_the_iso_of_an_earlier_vm() {
         .management()
         .patch(MACHINE, WEB, json!({"status": {"taskRef": task}}));
     w.reconcile(WEB);
-    assert_eq!(w.changes(), ["POST /nodes/pve1/storage/local/upload"]);
+    assert_eq!(w.changes(), [UPLOAD]);
+    w
+}
+
+#[test]
+fn a_forged_upload_does_not_attach_the_iso_of_an_earlier_vm() {
+    let mut w = uploading_over_an_earlier_iso();
     w.reconcile(WEB);
     assert_eq!(w.changes()[1], "PUT /nodes/pve1/qemu/100/config");
+}
+
+#[test]
+fn a_forged_success_of_a_real_upload_does_not_attach_the_iso_of_an_earlier_vm() {
+    let mut w = uploading_over_an_earlier_iso();
+    let machine = w.get(MACHINE, WEB);
+    let operation = machine["metadata"]["annotations"][OPERATION].as_str();
+    let forged = operation.unwrap().replace("running", "succeeded");
+    w.host
+        .management()
+        .patch(MACHINE, WEB, annotated(OPERATION, forged));
+    w.reconcile(WEB);
+    assert_eq!(w.changes(), [UPLOAD, UPLOAD]);
 }

@@ -5,7 +5,7 @@ use capwasm_sdk::secs;
 use crate::world::*;
 
 pub const DESTROY: &str = "DELETE /nodes/pve1/qemu/100?purge=1";
-const CLONE: &str = "POST /nodes/pve1/qemu/9000/clone";
+pub const CLONE: &str = "POST /nodes/pve1/qemu/9000/clone";
 const OTHER_UUID: &str = "uuid=22222222-2222-4222-8222-222222222222";
 
 pub fn world(machine: &Value, proxmox: Proxmox) -> World {

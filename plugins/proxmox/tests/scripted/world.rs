@@ -9,12 +9,17 @@ use capwasm_sdk::testing::{FakeHost, Report};
 pub use serde_json::{Value, json};
 
 pub const URL: &str = "https://127.0.0.1:8006";
+/// The time at which the fake host starts, in seconds since the Unix epoch.
+pub const NOW: u64 = 0x6955_B900;
 pub const FINGERPRINT: &str = "AA:01";
 pub const UUID: &str = "11111111-1111-4111-8111-111111111111";
 pub const PROVIDER_ID: &str = "proxmox://11111111-1111-4111-8111-111111111111";
 
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
+pub const STATE: &str = "capwasm.cluster.x-k8s.io/state";
+pub const OPERATION: &str = "capwasm.cluster.x-k8s.io/operation";
+/// The annotations of earlier releases.
 pub const CLONE_RECORD: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
 pub const ISO_RECORD: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
@@ -40,6 +45,8 @@ pub struct Proxmox {
     pub failure: Option<(&'static str, u16)>,
     /// The entry of `local:iso/user-data-100.iso` on `pve1`.
     pub iso: Option<Value>,
+    /// The status of every task, if they have not all succeeded.
+    pub task: Option<Value>,
     /// The method and the path of each request that is not a read.
     pub changes: Vec<String>,
 }
@@ -52,7 +59,10 @@ impl Proxmox {
             return Response::new(status, "");
         }
         let data = match path {
-            _ if path.contains("/tasks/") => Some(json!({"status": "stopped", "exitstatus": "OK"})),
+            _ if path.contains("/tasks/") => {
+                let succeeded = json!({"status": "stopped", "exitstatus": "OK"});
+                Some(self.task.clone().unwrap_or(succeeded))
+            }
             _ if request.method != "GET" => {
                 self.changes.push(format!("{} {path}", request.method));
                 Some(json!(
@@ -85,6 +95,7 @@ impl Proxmox {
             }))),
             "/nodes/pve1/qemu/9000/config" => Some(json!({"name": "template", "template": 1})),
             "/nodes/pve1/qemu/100/config" => vm.cloned(),
+            "/nodes/pve1/qemu/200/config" => None,
             "/nodes/pve1/qemu/100/status/current" => {
                 Some(json!({"status": if self.is_running { "running" } else { "stopped" }}))
             }

@@ -21,10 +21,6 @@ pub fn machines(cluster: &Object<ProxmoxCluster>) -> Api<ProxmoxMachine> {
     in_cluster(Api::of(Version::of(cluster).machines()), cluster)
 }
 
-pub fn has_machines(cluster: &Object<ProxmoxCluster>) -> Result<bool> {
-    machines(cluster).any()
-}
-
 pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<NodeLocations> {
     let owners = in_cluster(Api::untyped(capi::MACHINE), cluster)
         .where_label(CONTROL_PLANE_LABEL, Operator::Exists, &[])
