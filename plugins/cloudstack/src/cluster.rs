@@ -20,7 +20,7 @@ impl Controller for CloudStackCluster {
         let mut domains = domains(cluster)?;
         for domain in domains.extract_if(.., |domain| !cluster.spec.lists(&domain.spec.name)) {
             if cluster_objects::is_unlisted(&cluster.metadata, &domain.spec.name)? {
-                delete(&domain)?;
+                cluster_objects::delete(FailureDomain::KIND, &domain.metadata)?;
             }
         }
         for domain in &mut domains {
@@ -51,7 +51,9 @@ impl Controller for CloudStackCluster {
 
     fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
         let domains = domains(cluster)?;
-        domains.iter().try_for_each(delete)?;
+        for domain in &domains {
+            cluster_objects::delete(FailureDomain::KIND, &domain.metadata)?;
+        }
         Ok(domains.first().map_or(Done(Gone), wait_for))
     }
 }
@@ -90,13 +92,6 @@ fn create(
     cluster.adopt(&mut domain.metadata);
     let created = Api::new().create(&domain);
     created.map_err(|error| error.context(format_args!("failure domain {}", spec.name)))
-}
-
-fn delete(domain: &Object<FailureDomain>) -> Result<()> {
-    if !domain.metadata.is_deleting() {
-        Api::<FailureDomain>::new().delete(&domain.metadata)?;
-    }
-    Ok(())
 }
 
 fn wait_for<T>(domain: &Object<FailureDomain>) -> Progress<T> {

@@ -1,7 +1,7 @@
 //! Finds the other objects of the same Cluster, and passes failures up from one to another.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
-use capwasm_sdk::kube::{Api, Metadata, Object, Operator, Resource};
+use capwasm_sdk::kube::{Api, Kind, Metadata, Object, Operator, Resource};
 use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use crate::kinds::{
     AffinityGroup, CloudStackCluster, CloudStackMachine, FailureDomain, FailureDomainSpec,
     IsolatedNetwork,
 };
-use crate::{account_check, journal, names};
+use crate::{account_check, jobs, names};
 
 /// The subject's Cluster, and its CloudStackCluster.
 pub struct Clusters {
@@ -109,6 +109,14 @@ pub fn resource_holders(domain: &Metadata, spec: &FailureDomainSpec) -> Result<V
     Ok(holders)
 }
 
+/// Deletes an object unless it is already being deleted.
+pub fn delete(kind: Kind, object: &Metadata) -> Result<()> {
+    if !object.is_deleting() {
+        Api::untyped(kind).delete(object)?;
+    }
+    Ok(())
+}
+
 /// Waits for a child object, and repeats the message of its `Ready`. `title` names the child.
 pub fn wait_for<T, U>(reason: &str, title: &str, child: &Object<T>) -> Progress<U> {
     let state = if child.metadata.is_deleting() {
@@ -127,8 +135,10 @@ pub fn wait_for<T, U>(reason: &str, title: &str, child: &Object<T>) -> Progress<
 pub fn wait_for_vms(machines: Api<CloudStackMachine>) -> Result<Progress> {
     let mut users = machines.clone().fields(["spec.instanceID"]).list()?;
     users.retain(|machine| !machine.spec.instance_id.is_empty());
-    let deploying = machines.with_annotation(journal::ANNOTATION);
-    users.extend(deploying.names_only().limit(1).list()?);
+    for key in jobs::ANNOTATIONS {
+        let deploying = machines.clone().with_annotation(key);
+        users.extend(deploying.names_only().limit(1).list()?);
+    }
     Ok(users.first().map_or(Done(()), wait_for_user))
 }
 

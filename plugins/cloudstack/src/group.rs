@@ -1,13 +1,14 @@
 //! The controller of CloudStackAffinityGroups, each of which manages one group in CloudStack.
 
 use capwasm_sdk::kube::Api;
+use capwasm_sdk::prelude::*;
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
+use capwasm_sdk::{Controller, Subject};
 
 use crate::cloud::Cloud;
 use crate::cloud::response_types::Group;
-use crate::cluster_objects::{self, Clusters};
-use crate::journal::{self, Journal};
+use crate::cluster_objects::{self, Clusters, wait_for_own_vms};
+use crate::jobs::{self, Note};
 use crate::kinds::AffinityGroup;
 use crate::mark::{self, MarkOwner};
 use crate::{account_check, settings};
@@ -29,31 +30,21 @@ impl Controller for AffinityGroup {
 
     fn delete(group: &mut Subject<Self>) -> Result<Progress<Gone>> {
         pass::requeue_after(settings::long_period()?);
-        if group.spec.id.is_empty() && !journal::has_entry(group) {
+        if group.spec.id.is_empty() && !jobs::has_operation(&group.metadata) {
             return Ok(Done(Gone));
         }
-        let cloud = connect(group)?;
-        let journal = open_journal(group, &cloud)?;
-        ready!(journal.wait_until_idle()?);
+        let cloud = ready!(connect(group)?);
         let found = match find(group, &cloud) {
-            Err(error) if mark::is_refusal(&error) => {
-                return Ok(skip_deletion(group, "this object did not make it"));
-            }
-            found => found?,
+            // The host keeps the finalizer while an unanswered creation may take effect.
+            Ok(None) => return Ok(Done(Gone)),
+            Ok(Some(found)) if is_own(group, &found)? => found,
+            Err(error) if !mark::is_refusal(&error) => return Err(error),
+            _ => return Ok(skip_deletion(group, "this object did not make it")),
         };
-        let Some(found) = found else {
-            if journal.was_attempted(&creation(group)) {
-                ready!(journal.wait_until_settled()?);
-            }
-            return Ok(Done(Gone));
-        };
-        if !is_own(group, &found)? {
-            return Ok(skip_deletion(group, "this object did not make it"));
-        }
         let name = &*group.metadata.name;
         let machines = Api::new().field("spec.cloudstackAffinityRef.name", name);
         ready!(cluster_objects::wait_for_vms(machines)?);
-        ready!(cluster_objects::wait_for_own_vms(
+        ready!(wait_for_own_vms(
             &group.metadata,
             &cloud,
             VM_FILTER,
@@ -63,16 +54,13 @@ impl Controller for AffinityGroup {
             return Ok(skip_deletion(group, "others still use it"));
         }
         let call = cloud.call("deleteAffinityGroup").with("id", &found.id);
-        let step = format!("delete {}", title(group));
-        journal.change(group, &step, &call)
+        jobs::start_repeatable(&cloud, &format!("delete {}", title(group)), &call)
     }
 }
 
 fn provision(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
     ready!(Clusters::read()?);
-    let cloud = connect(group)?;
-    let journal = open_journal(group, &cloud)?;
-    ready!(journal.wait_until_idle()?);
+    let cloud = ready!(connect(group)?);
     let found = find(group, &cloud)?;
     group.status.ready = false;
     let Some(found) = found else {
@@ -82,8 +70,10 @@ fn provision(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
             .with("description", mark::description()?)
             .with("type", &group.spec.type_);
         let step = creation(group);
-        ready!(journal.create(group, &step, &call)?);
-        return journal::wait_for_new_job(&step);
+        ready!(operation::check(&step)?);
+        account_check::record_for_creation(&mut group.metadata, &cloud)?;
+        group.stage()?;
+        return jobs::start(&cloud, &step, &call);
     };
     if found.r#type != group.spec.type_ {
         let message = format!("the group exists with the type {:?}", found.r#type);
@@ -129,29 +119,24 @@ fn skip_deletion(group: &AffinityGroup, cause: &str) -> Progress<Gone> {
     Done(Gone)
 }
 
-fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
+/// Connects, waits for the last job, and records the group that the job has created.
+fn connect(group: &mut Subject<AffinityGroup>) -> Result<Progress<Cloud>> {
     let domain = cluster_objects::domain(&group.metadata, &group.spec.failure_domain_name)?;
-    Cloud::of(&domain)
-}
-
-fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Result<Journal<'a>> {
-    // Check first: opening the journal drops an old call, even if this pass then fails.
-    if let Some(call) = journal::entry_for(&group.metadata, &creation(group))? {
-        account_check::confirm(&group.metadata, cloud)?;
+    let cloud = Cloud::of(&domain)?;
+    let last = ready!(jobs::follow(&group.metadata, &group.spec.id, &cloud)?);
+    let step = creation(group);
+    let note = Note::of(last.of(&step));
+    if let Some(id) = last.created_id(&step) {
+        group.spec.id = id;
+    } else if note.unmarked
+        && let Some(found) = named(group, &cloud)?
+        && note.id.is_none_or(|id| id == found.id)
+        && found.description.is_empty()
+    {
         // Earlier releases set no mark, and created the group only if the name was free.
-        if !call.marks
-            && let Some(found) = named(group, cloud)?
-            && call.id.is_none_or(|id| id == found.id)
-            && found.description.is_empty()
-        {
-            group.spec.id = found.id;
-        }
+        group.spec.id = found.id;
     }
-    let journal = Journal::open(group, cloud)?;
-    if let Some(id) = journal.created_id(&creation(group)) {
-        id.clone_into(&mut group.spec.id);
-    }
-    Ok(journal)
+    Ok(Done(cloud))
 }
 
 /// Looks for the group by its ID or else its name, and records what it finds.
@@ -171,10 +156,8 @@ fn find(group: &mut Subject<AffinityGroup>, cloud: &Cloud) -> Result<Option<Grou
     };
     check_usable(&found, &title(group), cloud)?;
     if found.description.is_empty() && !found.id.eq_ignore_ascii_case(&group.spec.id) {
-        group
-            .metadata
-            .annotations
-            .insert(BORROWED.to_owned(), found.id.clone());
+        let annotations = &mut group.metadata.annotations;
+        annotations.insert(BORROWED.to_owned(), found.id.clone());
     }
     group.spec.id.clone_from(&found.id);
     account_check::record(&mut group.metadata, cloud)?;

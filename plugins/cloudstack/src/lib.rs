@@ -4,8 +4,8 @@
 //! creates an isolated network unless it is on a shared one. A CloudStackMachine creates its
 //! affinity group and its VM, and then a checker that reports the VM's state.
 //!
-//! No pass sleeps. A pass that changes the cloud records the call in its subject's journal and
-//! ends, and the next pass checks the outcome.
+//! No pass sleeps. A pass that changes the cloud starts an operation and ends, and the next pass
+//! checks the outcome.
 
 mod account_check;
 mod checker;
@@ -14,8 +14,9 @@ mod cluster;
 mod cluster_objects;
 mod domain;
 mod group;
-mod journal;
+mod jobs;
 mod kinds;
+mod last_call;
 mod machine;
 mod mark;
 mod names;
@@ -29,25 +30,25 @@ use capwasm_sdk::{Controller, Plugin, Result};
 use crate::cloud::client_config;
 use crate::kinds::{
     AffinityGroup, Checker, CloudStackCluster, CloudStackMachine, FailureDomain, IsolatedNetwork,
-    MachineTemplate,
+    MachineSpec, MachineTemplate,
 };
 pub use crate::settings::Settings;
 
 /// The plugin's controllers, permissions and CRDs.
-pub fn plugin(_: Settings) -> Result<Plugin> {
+pub fn plugin(settings: Settings) -> Result<Plugin> {
     let clusters = ControllerSpec::of::<CloudStackCluster>()
         .role(Role::InfraCluster)
         .customary_finalizer();
     // A machine chooses its failure domain and its group before it has bootstrap data.
-    let machines = ControllerSpec::of::<CloudStackMachine>()
-        .role(Role::InfraMachine)
-        .customary_finalizer()
+    let machines = ControllerSpec::machine::<MachineSpec>()
         .gates(&[Gate::Cluster])
         .event_source("capc-machine-controller");
     let client_config = Rule::new("", &["configmaps"], &[Verb::Get])
         .namespaces(&[client_config::NAMESPACE])
         .names(&[client_config::NAME]);
+    let (poll, hold) = settings.operation_periods();
     Ok(Plugin::new("cloudstack", env!("CARGO_PKG_VERSION"))
+        .operations(poll, hold)
         .rival("capc-leader-election-controller")
         .rival("capc-system/capc-leader-election-controller")
         .controller(clusters)

@@ -1,6 +1,7 @@
 //! Names that match the original provider's, so that either can take over from the other.
 
 use md5::{Digest, Md5};
+use regex_lite::Regex;
 
 /// The label on a CloudStackMachine that holds the name of its CloudStackFailureDomain.
 pub const DOMAIN_LABEL: &str = "cloudstackfailuredomain.infrastructure.cluster.x-k8s.io/name";
@@ -16,33 +17,10 @@ pub fn failure_domain(name: &str, cluster: &str) -> String {
 }
 
 pub fn isolated_network(cloudstack_cluster: &str, network: &str) -> String {
-    let mut name = String::new();
-    let mut in_run = false;
-    for c in format!("{cloudstack_cluster}-{network}")
-        .to_lowercase()
-        .chars()
-    {
-        let allowed = matches!(c, 'a'..='z' | '0'..='9' | '-');
-        if allowed || !in_run {
-            name.push(if allowed { c } else { '-' });
-        }
-        in_run = !allowed;
-    }
+    let forbidden = Regex::new("[^a-z0-9-]+").expect("the pattern is valid");
+    let name = format!("{cloudstack_cluster}-{network}").to_lowercase();
     // The original provider trims one dash, and fails on any name where that makes a difference.
-    fit(name.trim_end_matches('-'))
-}
-
-/// Returns the name of a machine set's affinity group. `flavour` is `Pro` or `Anti`.
-pub fn affinity_group(
-    cluster: &str,
-    cluster_uid: &str,
-    flavour: &str,
-    owner: &str,
-    domain: &str,
-) -> String {
-    fit(&format!(
-        "{cluster}-{cluster_uid}-{flavour}Affinity-{owner}-{domain}"
-    ))
+    fit(forbidden.replace_all(&name, "-").trim_end_matches('-'))
 }
 
 pub fn cluster_tag(cloudstack_cluster_uid: &str) -> String {
@@ -55,7 +33,8 @@ pub fn qualified(name: &str, seed: &str) -> String {
     format!("{}-{}", stem.trim_end_matches('.'), &digest(seed)[..8])
 }
 
-fn fit(name: &str) -> String {
+/// Shortens a name that is too long for an object.
+pub fn fit(name: &str) -> String {
     if name.len() > MAX_NAME_LENGTH {
         qualified(name, name)
     } else {

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use capwasm_sdk::time::Period;
-use capwasm_sdk::{Result, pass};
+use capwasm_sdk::{Result, pass, secs};
 use serde::Deserialize;
+
+/// How many poll periods make a long period.
+const LONG: u32 = 12;
 
 /// The settings that an administrator can give the plugin.
 #[derive(Deserialize)]
@@ -28,6 +31,14 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    /// Returns the poll period and the long period, within the host's limits for operations.
+    pub(crate) fn operation_periods(&self) -> (Duration, Duration) {
+        let limit = |period: Duration| period.clamp(Duration::from_millis(10), secs(24 * 60 * 60));
+        (limit(*self.poll_period), limit(*self.poll_period * LONG))
+    }
+}
+
 /// Whether namespaces may use each other's networks, addresses and groups.
 pub fn cross_namespace() -> Result<bool> {
     Ok(pass::settings::<Settings>()?.cross_namespace)
@@ -40,5 +51,5 @@ pub fn poll_period() -> Result<Duration> {
 
 /// How often other resources are polled, and the delay before a failed call is retried.
 pub fn long_period() -> Result<Duration> {
-    Ok(poll_period()? * 12)
+    Ok(poll_period()? * LONG)
 }

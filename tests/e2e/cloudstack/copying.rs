@@ -8,6 +8,7 @@ pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 pub const VM_MARK: &str = "capwasm.mark";
 pub const LAST_CALL: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
+const OPERATION: &str = "capwasm.cluster.x-k8s.io/operation";
 pub const CONTROL: &str = "control-0";
 pub const GROUP: &str = "rack";
 
@@ -106,9 +107,8 @@ impl World {
                     annotations["cloudstack.capwasm.cluster.x-k8s.io/vm-owner"] =
                         stored[BACKEND].clone();
                 }
-                if let Some(text) = object.annotation(LAST_CALL) {
-                    let entry = merged(serde_json::from_str(text).unwrap(), json!({"marks": null}));
-                    annotations[LAST_CALL] = entry.to_string().into();
+                if let Some(operation) = object.annotation(OPERATION) {
+                    annotations[LAST_CALL] = last_call(operation).to_string().into();
                 }
                 let patch = json!({"metadata": {"annotations": annotations}});
                 self.patch(kind, object.name(), patch).await;
@@ -129,6 +129,15 @@ impl World {
             }
         });
     }
+}
+
+/// Returns the record that a release without marks would have kept of an operation.
+fn last_call(operation: &str) -> Value {
+    let operation: Value = serde_json::from_str(operation).unwrap();
+    let note = serde_json::from_str(operation["data"].as_str().unwrap_or("{}")).unwrap();
+    let call =
+        json!({"step": operation["name"], "sent": operation["startedMs"], "job": operation["job"]});
+    merged(note, call)
 }
 
 /// Whether the annotation was introduced together with marks.

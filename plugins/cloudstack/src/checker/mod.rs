@@ -4,14 +4,13 @@
 //! failure. The one exception is `nodeTimeout`, which is off by default.
 
 pub mod node_timeout;
-mod vm_list;
 
 use std::time::Duration;
 
 use capwasm_sdk::capi::{MACHINE, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, Resource};
 use capwasm_sdk::runtime::EventType;
-use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, wait};
+use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, shared, wait};
 
 use crate::cloud::Cloud;
 use crate::cloud::response_types::Vm;
@@ -36,18 +35,21 @@ impl Controller for Checker {
 
         let domain = cluster_objects::domain(&machine.metadata, &machine.spec.failure_domain_name)?;
         let vm = current_vm(&machine, &domain).inspect_err(|_| pass::report_backend_unavailable());
-        instance::record(&mut machine, ready!(vm?).as_ref());
+        instance::record(&mut machine.status, ready!(vm?).as_ref());
         // Until the machine is ready, its own passes write the state, and this would conflict.
         if machine.status.ready {
             Api::new().update(&mut machine)?;
         }
-        ready!(instance::running(&machine));
+        ready!(instance::running(
+            &machine.spec.instance_id,
+            &machine.status
+        ));
 
         checker.status.ready |= owner["status"]["phase"] == "Running";
         if checker.status.ready {
             return Ok(Done(()));
         }
-        if let Some(timeout) = node_timeout::exceeded(&machine)?
+        if let Some(timeout) = ready!(node_timeout::exceeded(&machine)?)
             && lacks_node_now(&owner)?
         {
             return delete_timed_out_machine(&machine, &owner, timeout);
@@ -85,7 +87,7 @@ fn watched_machine(
     Ok(owner.map(|owner| (machine, owner)))
 }
 
-/// Returns the VM's current state, or `None` if it is gone. The cached list is trusted only when it
+/// Returns the VM's current state, or `None` if it is gone. The shared list is trusted only when it
 /// shows no change.
 fn current_vm(
     machine: &Object<CloudStackMachine>,
@@ -93,12 +95,12 @@ fn current_vm(
 ) -> Result<Progress<Option<Vm>>> {
     let cloud = Cloud::of(domain)?;
     let id = &machine.spec.instance_id;
-    let cached = vm_list::vm(&cloud, &domain.spec, id);
+    let cached = listed_vm(&cloud, id);
     if cached.is_err() {
         // Another installation rejects the zone's ID, and that error would not explain the cause.
         account_check::compare(&machine.metadata, &cloud.identity.owner())?;
     }
-    if let Some(vm) = ready!(cached?).filter(|vm| instance::is_recorded(machine, vm)) {
+    if let Some(vm) = ready!(cached?).filter(|vm| instance::is_recorded(&machine.status, vm)) {
         return Ok(Done(Some(vm)));
     }
     let vm = cloud.get::<Vm>(id)?;
@@ -107,11 +109,23 @@ fn current_vm(
     if cloud.has_borrowed_keys && found_mark.is_some_and(|it| !mark::is_on(&machine.metadata, it)) {
         return Ok(wait(mark::NOT_OWNER).because("the VM has another machine's mark"));
     }
-    if vm.is_none() && !instance::is_missing(machine) {
+    if vm.is_none() && !instance::is_missing(&machine.status) {
         account_check::confirm_for(&machine.metadata, &cloud)?;
         instance::confirm_gone(id, &cloud)?;
     }
     Ok(Done(vm))
+}
+
+/// Returns a VM from its network's list, which all checkers share for one poll period. `None` does
+/// not prove that the VM is gone, because the VM may be newer than the list.
+fn listed_vm(cloud: &Cloud, id: &str) -> Result<Progress<Option<Vm>>> {
+    let network = &cloud.domain.zone.network.id;
+    let key = format!("vms/{}/{network}", cloud.fingerprint);
+    shared::fetch_member(&key, id, settings::poll_period()?, || {
+        let query = cloud.in_zone::<Vm>().with("networkid", network);
+        let vms: Vec<Vm> = cloud.all(query.with("details", "nics"))?;
+        Ok(vms.into_iter().map(|vm| (vm.id.clone(), vm)).collect())
+    })
 }
 
 fn has_node(owner: &Object) -> bool {

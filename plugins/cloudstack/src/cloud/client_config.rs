@@ -5,14 +5,20 @@ use std::time::Duration;
 use capwasm_sdk::kube::{Api, Kind};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::time::Period;
-use capwasm_sdk::{Code, Error, Result, secs};
+use capwasm_sdk::{Code, Error, Progress, Result, secs, shared};
 
 pub const NAME: &str = "capc-client-config";
 pub const NAMESPACE: &str = "capc-system";
 const LIFETIME_KEY: &str = "client-cache-ttl";
 const DEFAULT_LIFETIME: Duration = secs(60 * 60);
 
-pub(super) fn lifetime() -> Result<Duration> {
+/// Returns the lifetime of the identity with this key. The ConfigMap is read when the identity is
+/// first needed, and then once an hour.
+pub(super) fn lifetime(key: &str) -> Result<Progress<Duration>> {
+    shared::fetch(&format!("{key}/lifetime"), DEFAULT_LIFETIME, read)
+}
+
+fn read() -> Result<Duration> {
     let configs = Api::untyped(Kind::new("", "v1", "ConfigMap", "configmaps"))
         .namespace(NAMESPACE)
         .fields(["data"]);

@@ -1,14 +1,12 @@
 //! Resolves the account, project and keys that a failure domain acts as.
 
-use capwasm_sdk::runtime;
-use capwasm_sdk::{Error, Result};
+use capwasm_sdk::{Done, Error, Progress, Result, shared};
 use serde::{Deserialize, Serialize};
 
 use super::lookup::{choose, not_found, same_name};
 use super::response_types::{Account, Domain, Item, Project, User};
-use super::{Call, Keys, Session, cache, client_config};
+use super::{Call, Keys, Session, client_config};
 use crate::kinds::FailureDomainSpec;
-use crate::settings;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Identity {
@@ -30,24 +28,15 @@ pub enum Role {
 }
 
 impl Identity {
-    /// Returns the identity that is cached under `key`, or resolves and caches it.
-    pub(super) fn of(secret: &Session, spec: &FailureDomainSpec, key: &str) -> Result<Self> {
-        if let Some(identity) = cache::load(key)? {
-            return Ok(identity);
+    /// Returns the identity that all passes share, and resolves it if there is none.
+    pub(super) fn shared(secret: &Session, spec: &FailureDomainSpec) -> Result<Self> {
+        let key = &secret.identity_key;
+        let fetch = |lifetime| shared::fetch(key, lifetime, || Self::resolve(secret, spec));
+        match client_config::lifetime(key)?.and_then(fetch)? {
+            Done(identity) => Ok(identity),
+            // A wait would make a ready object unready, whereas an outage keeps its state.
+            Progress::Waiting(wait) => Err(Error::new("Unavailable", wait.message())),
         }
-        // After a failure, one pass per period retries, and the others return the cached error.
-        let failure = format!("{key}/failure");
-        let period = settings::poll_period()?;
-        if !runtime::memo_add(&format!("{key}/tried"), &[], period) {
-            cache::load::<()>(&failure)?;
-        }
-        let identity = Self::resolve(secret, spec);
-        if identity.is_ok() {
-            cache::store(key, identity.as_ref(), client_config::lifetime()?)?;
-        }
-        let outcome = identity.as_ref().map(|_| &());
-        cache::store(&failure, outcome, period + capwasm_sdk::secs(120))?;
-        identity
     }
 
     pub(super) fn resolve(secret: &Session, spec: &FailureDomainSpec) -> Result<Self> {

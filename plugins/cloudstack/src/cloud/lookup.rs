@@ -6,9 +6,9 @@
 use capwasm_sdk::{Error, Result};
 
 use super::response_types::{Item, Network, Vm, Volume, Vpc};
-use super::tenancy::LookupBy;
+use super::tenancy::{LookupBy, Tagged};
 use super::{Call, Cloud, failure};
-use crate::kinds::Reference;
+use crate::kinds::{Reference, VpcSpec};
 
 /// The reason for a name or an ID that matches nothing.
 pub const NOT_FOUND: &str = "NotFound";
@@ -21,6 +21,11 @@ impl Cloud {
         } else {
             Call::new(T::LIST)
         }
+    }
+
+    /// Works like [`Self::query`], within the failure domain's zone.
+    pub fn in_zone<T: Item>(&self) -> Call {
+        self.query::<T>().with("zoneid", self.zone_id())
     }
 
     pub fn all<T: Item>(&self, query: Call) -> Result<Vec<T>> {
@@ -76,34 +81,53 @@ impl Cloud {
         Ok(item)
     }
 
+    /// Resolves an offering. One that is made for the zone wins over one for all zones.
+    pub fn offering<T: Item>(&self, wanted: &Reference) -> Result<T> {
+        self.resolve(self.in_zone::<T>(), wanted, |it: &T| {
+            !it.zone_id().is_empty()
+        })
+    }
+
     /// Finds a network by its ID, or else by its name within the zone and the VPC, if one is given.
     /// Networks of other namespaces are never returned.
-    pub fn network(&self, zone: &str, vpc: &str, id: &str, name: &str) -> Result<Option<Network>> {
-        if !id.is_empty() {
-            return Ok(self.usable(self.get(id)?, LookupBy::Id)?.pop());
-        }
-        if name.is_empty() {
+    pub fn network(&self, vpc: &str, id: &str, name: &str) -> Result<Option<Network>> {
+        if id.is_empty() && name.is_empty() {
             let message = "the network has neither an ID nor a name";
             return Err(Error::no_retry("InvalidSpec", message));
         }
         // Older servers ignore `name`.
-        let query = self.query::<Network>().with("keyword", name);
-        let mut networks: Vec<Network> = self.all(query.with("zoneid", zone))?;
-        networks.retain(|network| vpc.is_empty() || network.vpcid == vpc);
-        networks.retain(|network| same_name(&network.name, name));
-        choose(self.usable(networks, LookupBy::Name)?, name, |_| true)
+        self.usable(id, name, "keyword", |it: &Network| {
+            vpc.is_empty() || it.vpcid == vpc
+        })
     }
 
     /// Finds a VPC by its ID, or else by its name within the zone. VPCs of other namespaces are
     /// never returned.
-    pub fn vpc(&self, zone: &str, id: &str, name: &str) -> Result<Option<Vpc>> {
+    pub fn vpc(&self, spec: &VpcSpec) -> Result<Option<Vpc>> {
+        self.usable(&spec.id, &spec.name, "name", |_| true)
+    }
+
+    /// Finds a resource that the namespace may use. `parameter` narrows the list by name.
+    fn usable<T: Tagged>(
+        &self,
+        id: &str,
+        name: &str,
+        parameter: &str,
+        fits: impl Fn(&T) -> bool,
+    ) -> Result<Option<T>> {
         if !id.is_empty() {
-            return Ok(self.usable(self.get(id)?, LookupBy::Id)?.pop());
+            return match self.get(id)? {
+                Some(found) if self.may_use(&found, LookupBy::Id)? => Ok(Some(found)),
+                _ => Ok(None),
+            };
         }
-        let query = self.query::<Vpc>().with("zoneid", zone);
-        let mut vpcs: Vec<Vpc> = self.all(query.with("name", name))?;
-        vpcs.retain(|vpc| same_name(&vpc.name, name));
-        choose(self.usable(vpcs, LookupBy::Name)?, name, |_| true)
+        let mut usable = Vec::new();
+        for it in self.all::<T>(self.in_zone::<T>().with(parameter, name))? {
+            if same_name(it.name(), name) && fits(&it) && self.may_use(&it, LookupBy::Name)? {
+                usable.push(it);
+            }
+        }
+        choose(usable, name, |_| true)
     }
 
     pub fn volumes_of(&self, vm_id: &str) -> Result<Vec<Volume>> {
@@ -177,6 +201,7 @@ mod tests {
         let zones = names.iter().enumerate().map(|(index, &name)| Zone {
             id: index.to_string(),
             name: name.to_owned(),
+            zoneid: String::new(),
         });
         Ok(choose(zones.collect(), wanted, |_| true)?.map(|zone| zone.id))
     }

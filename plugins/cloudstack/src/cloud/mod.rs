@@ -1,6 +1,5 @@
 //! The client for CloudStack's API.
 
-pub mod cache;
 mod call;
 pub mod client_config;
 pub mod failure;
@@ -10,10 +9,8 @@ pub mod response_types;
 mod session;
 pub mod tenancy;
 
-use std::time::Duration;
-
 use capwasm_sdk::kube::{Metadata, Object};
-use capwasm_sdk::{Result, runtime};
+use capwasm_sdk::{Result, shared};
 use serde_json::json;
 
 pub use self::call::Call;
@@ -30,8 +27,8 @@ use crate::{names, settings};
 pub struct Cloud {
     pub session: Session,
     pub identity: Identity,
-    /// A hash of the namespace, server, keys and identity, for use in memo keys. It keeps one
-    /// namespace's cached results and errors away from every other.
+    /// A hash of the namespace, the Secret's content and the identity, for use in the keys of
+    /// shared results. It keeps one namespace's results and errors away from every other.
     pub fingerprint: String,
     /// Whether the Secret belongs to another namespace. The cluster's users then cannot call
     /// CloudStack themselves, so forging their objects' annotations could gain them access.
@@ -50,16 +47,11 @@ impl Cloud {
     fn connect(domain: &Object<FailureDomain>) -> Result<Self> {
         let spec = &domain.spec;
         let metadata = &domain.metadata;
-        let namespace = &metadata.namespace;
         let mut secret = Session::from_secret(&spec.acs_endpoint)?;
-        let account = &spec.account;
-        let path = &spec.domain;
-        let project = &spec.project;
-        let inputs = json!([namespace, secret.url, secret.keys, account, path, project]);
-        let fingerprint = names::digest(&inputs.to_string());
-        let key = format!("identity/{fingerprint}");
-        secret.identity_cache_key = Some(key.clone());
-        let identity = Identity::of(&secret, spec, &key)?;
+        let user = [&spec.account, &spec.domain, &spec.project];
+        let fingerprint = names::digest(&json!([metadata.namespace, secret, user]).to_string());
+        secret.identity_key = format!("identity/{fingerprint}");
+        let identity = Identity::shared(&secret, spec)?;
         Ok(Self {
             session: identity.session(&secret),
             identity,
@@ -88,15 +80,13 @@ impl Cloud {
     pub fn current_owner(&self) -> Result<String> {
         let identity = Identity::resolve(&self.secret, &self.domain);
         let owner = identity.map_err(failure::without_identity)?.owner();
-        if let Some(key) = &self.secret.identity_cache_key
-            && owner != self.identity.owner()
-        {
-            runtime::memo_set(key, &[], Duration::ZERO);
+        if owner != self.identity.owner() {
+            shared::forget(&self.secret.identity_key)?;
         }
         Ok(owner)
     }
 
-    /// Identifies the server, the account or project, and the zone, for use in memo keys. It
+    /// Identifies the server, the account or project, and the zone, for use in lock keys. It
     /// includes the URL because any server can return another server's IDs.
     pub fn scope_key(&self) -> String {
         json!([self.secret.url, self.identity.owner(), self.zone_id()]).to_string()

@@ -26,6 +26,8 @@ pub trait Item: DeserializeOwned {
 
     fn id(&self) -> &str;
     fn name(&self) -> &str;
+    /// Returns the ID of the item's zone, which is empty if it is not bound to one.
+    fn zone_id(&self) -> &str;
 }
 
 macro_rules! items {
@@ -41,6 +43,8 @@ macro_rules! items {
             pub id: String,
             #[serde(default)]
             pub name: String,
+            #[serde(default, skip_serializing)]
+            pub zoneid: String,
             $($(#[$field_attribute])* #[serde(default)] pub $field: $type,)*
         }
 
@@ -56,6 +60,10 @@ macro_rules! items {
 
             fn name(&self) -> &str {
                 &self.name
+            }
+
+            fn zone_id(&self) -> &str {
+                &self.zoneid
             }
         }
     )*};
@@ -83,21 +91,14 @@ items! {
         limits: Limits,
     }
     Zone("zone", "listZones", "zone", owned: false) {}
-    NetworkOffering("network offering", "listNetworkOfferings", "networkoffering", owned: false) {
-        zoneid: String,
-    }
-    VpcOffering("VPC offering", "listVPCOfferings", "vpcoffering", owned: false) {
-        zoneid: String,
-    }
+    NetworkOffering("network offering", "listNetworkOfferings", "networkoffering", owned: false) {}
+    VpcOffering("VPC offering", "listVPCOfferings", "vpcoffering", owned: false) {}
     ServiceOffering("service offering", "listServiceOfferings", "serviceoffering", owned: false) {
-        /// The offering's zone, or empty if it is available in every zone.
-        zoneid: String,
         /// The number of CPUs. A custom offering has none, and takes it from the VM's details.
         cpunumber: Option<i64>,
         memory: Option<i64>,
     }
     DiskOffering("disk offering", "listDiskOfferings", "diskoffering", owned: false) {
-        zoneid: String,
         iscustomized: bool,
     }
     Template("template", "listTemplates", "template", owned: true) {
@@ -109,7 +110,7 @@ items! {
     Vm("VM", "listVirtualMachines", "virtualmachine", owned: true) {
         state: String,
         nic: Vec<Nic>,
-        // Only the fields above are cached.
+        // Only the fields above are shared between checkers.
         #[serde(skip_serializing)]
         details: BTreeMap<String, serde_json::Value>,
         #[serde(skip_serializing)]
@@ -133,7 +134,6 @@ items! {
     }
     Network("network", "listNetworks", "network", owned: true) {
         r#type: String,
-        zoneid: String,
         displaytext: String,
         created: String,
         cidr: String,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use capwasm_sdk::http::{Request, Response, base_url};
-use capwasm_sdk::{Error, Result, SecretRef, runtime, secs};
+use capwasm_sdk::{Error, Result, SecretRef, runtime, secs, shared};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -14,14 +15,14 @@ use super::failure;
 /// the limit of 15 minutes that a server may enforce.
 pub const SIGNATURE_LIFETIME: Duration = secs(10 * 60);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Session {
     pub(super) url: String,
     pub(super) keys: Keys,
     /// Where the keys came from, for the message that says they were rejected.
     pub(super) keys_source: String,
-    /// The memo key of the cached identity, which is dropped when the keys are rejected.
-    pub(super) identity_cache_key: Option<String>,
+    /// The key of the shared identity, which is dropped when the keys are rejected.
+    pub(super) identity_key: String,
     verifies_tls: bool,
     trusted_ca: Option<String>,
 }
@@ -44,7 +45,7 @@ impl Session {
                 secretkey: secret.trimmed("secret-key")?.to_owned(),
             },
             keys_source: format!("api-key and secret-key of Secret {}", reference.name),
-            identity_cache_key: None,
+            identity_key: String::new(),
             verifies_tls: verify != "false",
             trusted_ca: secret.optional("ca-cert")?.map(str::to_owned),
         })
@@ -58,7 +59,7 @@ impl Session {
     }
 
     /// Sends a mutating command. Use [`failure::is_refusal`] to tell whether an error leaves the
-    /// outcome unknown. Callers go through the journal, which records the call.
+    /// outcome unknown. Callers go through [`crate::jobs`], which records the call.
     pub fn change(&self, call: &Call) -> Result<Value> {
         let signed = self.sign(call);
         let request = Request::new("POST", &self.url)
@@ -139,9 +140,7 @@ impl Session {
         let code = failure::code(&reply).unwrap_or(status);
         if code == 401 {
             text = format!("{text}; check {}, and the clocks", self.keys_source);
-            if let Some(key) = &self.identity_cache_key {
-                runtime::memo_set(key, &[], Duration::ZERO);
-            }
+            shared::forget(&self.identity_key)?;
         }
         Err(failure::from_code(code, &text))
     }

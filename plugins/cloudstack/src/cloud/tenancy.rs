@@ -9,56 +9,43 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Cloud;
-use super::response_types::{Network, PublicAddress, Vpc};
-use crate::kinds::{CloudStackCluster, IsolatedNetwork};
+use super::response_types::{Item, Network, PublicAddress, Vpc};
+use crate::kinds::CloudStackCluster;
 use crate::mark::{self, MarkOwner};
 use crate::names::CLUSTER_TAG_PREFIX;
 use crate::{network, settings};
 
 /// A resource that is tagged by each cluster that uses it.
-pub trait Tagged {
+pub trait Tagged: Item {
     /// The resource's type, as the tag commands spell it.
     const RESOURCE_TYPE: &str;
 
-    /// Returns the ID, or `None` if every namespace may use the resource regardless of its tags.
-    fn resource_id(&self) -> Option<&str>;
-    /// Returns the text that holds the resource's mark, if it has one.
-    fn description(&self) -> &str;
+    /// Returns the text that may hold the resource's mark, or `None` if every namespace may use the
+    /// resource regardless of its tags.
+    fn description(&self) -> Option<&str>;
 }
 
 impl Tagged for Network {
     const RESOURCE_TYPE: &str = "Network";
 
-    fn resource_id(&self) -> Option<&str> {
-        (self.r#type == "Isolated").then_some(&self.id)
-    }
-
-    fn description(&self) -> &str {
-        &self.displaytext
+    fn description(&self) -> Option<&str> {
+        (self.r#type == "Isolated").then_some(&self.displaytext)
     }
 }
 
 impl Tagged for Vpc {
     const RESOURCE_TYPE: &str = "Vpc";
 
-    fn resource_id(&self) -> Option<&str> {
-        Some(&self.id)
-    }
-
-    fn description(&self) -> &str {
-        &self.displaytext
+    fn description(&self) -> Option<&str> {
+        Some(&self.displaytext)
     }
 }
 
 impl Tagged for PublicAddress {
     const RESOURCE_TYPE: &str = "PublicIpAddress";
 
-    fn resource_id(&self) -> Option<&str> {
-        Some(&self.id)
-    }
-
-    fn description(&self) -> &str {
-        ""
+    fn description(&self) -> Option<&str> {
+        Some("")
     }
 }
 
@@ -84,32 +71,16 @@ impl Cloud {
         Ok(tags.into_iter().map(|tag| tag.key).collect())
     }
 
-    /// Filters out the resources that belong to other namespaces.
-    pub fn usable<T: Tagged>(
-        &self,
-        resources: impl IntoIterator<Item = T>,
-        lookup_by: LookupBy,
-    ) -> Result<Vec<T>> {
-        let mut usable = Vec::new();
-        for resource in resources {
-            if self.may_use(&resource, lookup_by)? {
-                usable.push(resource);
-            }
-        }
-        Ok(usable)
-    }
-
     /// Whether the failure domain's namespace may use the resource, judging by its mark and tags.
     pub fn may_use<T: Tagged>(&self, resource: &T, lookup_by: LookupBy) -> Result<bool> {
-        let namespace = &self.domain_metadata.namespace;
-        let Some(id) = resource.resource_id() else {
+        let Some(description) = resource.description() else {
             return Ok(true);
         };
-        let owner = mark::owner_of(resource.description(), namespace)?;
+        let owner = mark::owner_of(description, &self.domain_metadata.namespace)?;
         if owner == MarkOwner::ThisNamespace || settings::cross_namespace()? {
             return Ok(true);
         }
-        let mut tags = self.tag_keys(T::RESOURCE_TYPE, id)?;
+        let mut tags = self.tag_keys(T::RESOURCE_TYPE, resource.id())?;
         tags.retain(|tag| tag.starts_with(CLUSTER_TAG_PREFIX));
         if tags.is_empty() {
             // The last cluster to leave removes its tag first, and it may not be the creator.
@@ -119,7 +90,7 @@ impl Cloud {
         let uids = Vec::from_iter(uids.map(Value::from));
         let users =
             Api::<CloudStackCluster>::new().where_field("metadata.uid", Operator::In, &uids);
-        if users.clone().any()? || has_tag_in_this_namespace(&tags)? {
+        if users.clone().any()? || network::has_recorded_tag(&tags)? {
             return Ok(true);
         }
         if owner == MarkOwner::OtherNamespace || users.all_namespaces().any()? {
@@ -128,10 +99,4 @@ impl Cloud {
         // The clusters in the tags have been moved, or are in another management cluster.
         Ok(lookup_by == LookupBy::Id || !self.has_borrowed_keys)
     }
-}
-
-/// Whether a cluster of this namespace had one of the tags before a move or a restore.
-fn has_tag_in_this_namespace(tags: &[String]) -> Result<bool> {
-    let networks = Api::<IsolatedNetwork>::new();
-    network::with_cluster_tag(networks, tags).any()
 }

@@ -5,7 +5,7 @@
 mod drain;
 pub mod isolated_network;
 
-use capwasm_sdk::kube::Api;
+use capwasm_sdk::kube::{Api, Resource};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 
 use crate::cloud::Cloud;
@@ -31,11 +31,8 @@ impl Controller for FailureDomain {
         let groups: Api<AffinityGroup> = cluster_objects::in_same_cluster(&domain.metadata)
             .field("spec.failureDomainName", &*domain.spec.name);
         let remaining = groups.list()?;
-        for group in remaining
-            .iter()
-            .filter(|group| !group.metadata.is_deleting())
-        {
-            groups.delete(&group.metadata)?;
+        for group in &remaining {
+            cluster_objects::delete(AffinityGroup::KIND, &group.metadata)?;
         }
         ready!(isolated_network::leave(domain)?);
         Ok(remaining.first().map_or(Done(Gone), |group| {
@@ -47,8 +44,8 @@ impl Controller for FailureDomain {
 
 fn provision(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     let clusters = ready!(Clusters::read()?);
-    let cloud = Cloud::of(domain)?;
-    let result = resolve(domain, &clusters, &cloud);
+    let mut cloud = Cloud::of(domain)?;
+    let result = resolve(domain, &clusters, &mut cloud);
     match &result {
         Ok(Done(())) => account_check::record_on_domain(domain, &cloud)?,
         Err(error) if domain.status.ready && error.reason() == NOT_FOUND => {
@@ -62,9 +59,10 @@ fn provision(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
 fn resolve(
     domain: &mut Subject<FailureDomain>,
     clusters: &Clusters,
-    cloud: &Cloud,
+    cloud: &mut Cloud,
 ) -> Result<Progress> {
     resolve_zone(cloud, &mut domain.spec)?;
+    cloud.domain = domain.spec.clone();
 
     // Read the objects before the cloud, so that any network they record is also found there.
     let objects = isolated_network::ClusterNetworks::read(domain)?;
@@ -108,12 +106,12 @@ fn find_network(cloud: &Cloud, spec: &FailureDomainSpec) -> Result<Option<Networ
     let vpc = wanted.vpc.as_ref().filter(|vpc| vpc.is_given());
     let vpc_id = match vpc.filter(|_| wanted.id.is_empty()) {
         None => String::new(),
-        Some(vpc) => match cloud.vpc(&zone.id, &vpc.id, &vpc.name)? {
+        Some(vpc) => match cloud.vpc(vpc)? {
             Some(Vpc { id, .. }) => id,
             None => return Ok(None),
         },
     };
-    match cloud.network(&zone.id, &vpc_id, &wanted.id, &wanted.name)? {
+    match cloud.network(&vpc_id, &wanted.id, &wanted.name)? {
         None if !wanted.id.is_empty() => Err(not_found::<Network>(&wanted.id)),
         Some(network) if !network.zoneid.is_empty() && network.zoneid != zone.id => {
             let message = format!("network {} is not in zone {}", network.id, zone.name);

@@ -141,7 +141,7 @@ pub struct Attachment {
 }
 
 /// The observed state of the VM.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["ready"]))]
 pub struct MachineStatus {
@@ -160,7 +160,7 @@ pub struct MachineStatus {
     pub reason: Option<String>,
 }
 
-#[derive(PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub struct Address {
     #[serde(rename = "type")]
     pub type_: String,

@@ -14,8 +14,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::cluster::CloudStackCluster;
 pub use self::domain::{FailureDomain, FailureDomainSpec, NetworkSpec, VpcSpec};
-pub use self::group::{AffinityGroup, AffinityGroupSpec};
-pub use self::machine::{Address, Checker, CheckerSpec, CloudStackMachine, MachineSpec, Reference};
+pub use self::group::AffinityGroup;
+pub use self::machine::{
+    Address, Checker, CloudStackMachine, MachineSpec, MachineStatus, Reference,
+};
 pub use self::network::{IsolatedNetwork, IsolatedNetworkSpec};
 pub use self::template::MachineTemplate;
 

@@ -1,15 +1,14 @@
 //! Destroys the VM of a deleted machine, after proving that the machine owns it.
 
-use capwasm_sdk::kube::Object;
+use capwasm_sdk::prelude::*;
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::{self, Level, event};
-use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, Subject, ready};
 
-use super::{deployment, instance, ownership};
+use super::{boot, edit, instance, ownership};
 use crate::cloud::response_types::{Vm, Volume};
 use crate::cloud::{Call, Cloud, Role, failure};
-use crate::journal::{self, Journal};
-use crate::kinds::{CloudStackMachine, FailureDomain};
+use crate::jobs::{self, Last};
+use crate::kinds::MachineSpec;
 use crate::{account_check, cluster_objects, mark};
 
 const EXPUNGE: &str = "destroy and expunge the VM";
@@ -17,105 +16,88 @@ const DESTROY: &str = "destroy the VM";
 
 /// Destroys the machine's VM, and returns `Gone` once CloudStack confirms that there is none. It
 /// fails with the reason `NotOwner` if the only matching VM belongs to someone else.
-pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone>> {
-    let domain_name = &machine.spec.failure_domain_name;
-    let may_have_vm = !machine.spec.instance_id.is_empty() || journal::has_entry(machine);
-    let domain = if may_have_vm {
-        Some(cluster_objects::domain(&machine.metadata, domain_name)?)
-    } else {
-        cluster_objects::find_domain(&machine.metadata, domain_name)?
-    };
-    // Without a network, no VM can have been deployed.
-    let Some(domain) = domain.filter(|it| may_have_vm || !it.spec.zone.network.id.is_empty())
-    else {
-        return Ok(Done(Gone));
-    };
-    if machine.spec.instance_id.is_empty() {
-        let search = match search(machine, &domain) {
-            Err(error) if !may_have_vm && error.code() == Some(Code::NotGranted) => {
-                warn_of_no_search(machine, &error);
-                return Ok(Done(Gone));
-            }
-            search => search,
-        };
-        let error = search.as_ref().err();
-        report_search(machine, error.filter(|error| !mark::is_refusal(error)));
-        if !ready!(search?) {
-            return Ok(Done(Gone));
-        }
+pub fn delete(spec: &MachineSpec, machine: &Metadata) -> Result<Progress<Gone>> {
+    let id = spec.vm_id();
+    if id.is_empty() {
+        return search(spec, machine);
     }
-
-    let message = format!("Deleting CloudStack Machine {}", machine.metadata.name);
+    boot::adopt_checker(id, machine)?;
+    ownership::complete_ids(spec, machine)?;
+    let domain = cluster_objects::domain(machine, &spec.failure_domain_name)?;
+    let message = format!("Deleting CloudStack Machine {}", machine.name);
     event(Normal, "Deleting", &message);
     let cloud = Cloud::of(&domain)?.with_secret_keys();
-    let journal = Journal::open(machine, &cloud)?;
-    ready!(journal.wait_until_idle()?);
-    if let Some(vm) = ownership::recorded(machine, &cloud)?.filter(|vm| !vm.is_destroyed()) {
-        return request_destroy(machine, &vm, &cloud, &journal);
+    let last = ready!(jobs::follow(machine, id, &cloud)?);
+    if let Some(vm) = ownership::recorded(id, machine, &cloud)?.filter(|vm| !vm.is_destroyed()) {
+        return destroy(spec, &vm, &cloud, &last);
     }
-    if !journal.succeeded(EXPUNGE) && !journal.succeeded(DESTROY) {
-        account_check::confirm(&machine.metadata, &cloud)?;
-        instance::confirm_gone(&machine.spec.instance_id, &cloud)?;
+    if !last.succeeded(EXPUNGE) && !last.succeeded(DESTROY) {
+        account_check::confirm(machine, &cloud)?;
+        instance::confirm_gone(id, &cloud)?;
     }
     Ok(Done(Gone))
 }
 
-/// Looks for a VM that was deployed but never recorded, and returns whether it found one.
-fn search(
-    machine: &mut Subject<CloudStackMachine>,
-    domain: &Object<FailureDomain>,
-) -> Result<Progress<bool>> {
-    let cloud = Cloud::of(domain)?;
-    if let Some(vm) = ownership::search(machine, &domain.spec, &cloud)? {
-        ownership::adopt(machine, &vm.id, &cloud)?;
-        machine.save()?;
-        return Ok(Done(true));
+/// Records a VM that was deployed but never recorded, or returns `Gone` if there is none. The host
+/// still keeps the finalizer while an unanswered deployment may take effect.
+fn search(spec: &MachineSpec, machine: &Metadata) -> Result<Progress<Gone>> {
+    let has_asked = jobs::has_operation(machine);
+    let domain = if has_asked {
+        Some(cluster_objects::domain(machine, &spec.failure_domain_name)?)
+    } else {
+        cluster_objects::find_domain(machine, &spec.failure_domain_name)?
+    };
+    // Without a network, no VM can have been deployed.
+    let Some(domain) = domain.filter(|it| has_asked || !it.spec.zone.network.id.is_empty()) else {
+        return Ok(Done(Gone));
+    };
+    let found = Cloud::of(&domain).and_then(|cloud| ownership::recover(spec, machine, &cloud));
+    let error = found.as_ref().err();
+    if let Some(error) = error.filter(|error| !has_asked && error.reason() == "NotGranted") {
+        warn_of_no_search(machine, error);
+        return Ok(Done(Gone));
     }
-    let journal = Journal::open(machine, &cloud)?;
-    if journal.was_attempted(&deployment::step(machine)) {
-        ready!(journal.wait_until_settled()?);
+    report_search(error.filter(|error| !mark::is_refusal(error)))?;
+    if ready!(found?) {
+        return jobs::look_again("the VM has been found");
     }
-    Ok(Done(false))
+    Ok(Done(Gone))
 }
 
 /// Warns that a machine with no recorded VM has no grant to search for one. Such a machine has a VM
 /// only if it was restored from a backup.
-fn warn_of_no_search(machine: &Object<CloudStackMachine>, error: &Error) {
+fn warn_of_no_search(machine: &Metadata, error: &Error) {
     let message = format!(
         "CloudStack was not searched for a VM with the machine's mark: {error}; if the machine \
          was restored from a backup, look for a VM called {}",
-        machine.metadata.name
+        machine.name
     );
     // Also log it, because a namespace that is being deleted accepts no events.
     runtime::log(Level::Warn, &message);
     event(Warning, "VMNotSearchedFor", &message);
 }
 
-fn report_search(machine: &mut Subject<CloudStackMachine>, error: Option<&Error>) {
-    let Some(error) = error else {
-        if machine.status.reason.take().is_some() {
+fn report_search(error: Option<&Error>) -> Result<()> {
+    edit(|machine| {
+        if let Some(error) = error {
+            "Failure".clone_into(&mut machine.status.status);
+            machine.status.reason = Some(format!(
+                "cannot tell whether the VM exists: {error}. If you are sure that it does not, \
+                 remove this object's finalizer"
+            ));
+            let name = &machine.metadata.name;
+            let message = format!("Deleting CloudStack Machine {name} instanceID not found");
+            event(Warning, "Deleting", &message);
+        } else if machine.status.reason.take().is_some() {
             machine.status.status.clear();
         }
-        return;
-    };
-    "Failure".clone_into(&mut machine.status.status);
-    machine.status.reason = Some(format!(
-        "cannot tell whether the VM exists: {error}. If you are sure that it does not, \
-         remove this object's finalizer"
-    ));
-    let name = &machine.metadata.name;
-    let message = format!("Deleting CloudStack Machine {name} instanceID not found");
-    event(Warning, "Deleting", &message);
+        Ok(())
+    })
 }
 
-fn request_destroy(
-    machine: &mut Subject<CloudStackMachine>,
-    vm: &Vm,
-    cloud: &Cloud,
-    journal: &Journal,
-) -> Result<Progress<Gone>> {
+fn destroy(spec: &MachineSpec, vm: &Vm, cloud: &Cloud, last: &Last) -> Result<Progress<Gone>> {
     let mut call = Call::new("destroyVirtualMachine").with("id", &vm.id);
-    if machine.spec.disk_offering.reference.is_given() {
+    if spec.disk_offering.reference.is_given() {
         let volumes = cloud.volumes_of(&vm.id)?;
         if volumes.is_empty() && vm.is_running() {
             let message = "CloudStack lists no volume of a VM that runs";
@@ -124,15 +106,17 @@ fn request_destroy(
         call = call.with_non_empty("volumeids", own_disk(&volumes).unwrap_or_default());
     }
     // Newer servers also check the user's role, which no call reveals beforehand.
-    let was_refused =
-        journal.was_attempted(DESTROY) || journal.failure(EXPUNGE).is_some_and(forbids_expunging);
+    let was_refused = last.of(DESTROY).is_some_and(|it| !it.expired)
+        || last
+            .failure(EXPUNGE)
+            .is_some_and(|it| forbids_expunging(&it));
     if !was_refused && may_expunge(cloud)? {
-        match journal.change(machine, EXPUNGE, &call.clone().with("expunge", true)) {
+        match jobs::start_repeatable(cloud, EXPUNGE, &call.clone().with("expunge", true)) {
             Err(error) if forbids_expunging(&error) => {}
             result => return result,
         }
     }
-    journal.change(machine, DESTROY, &call)
+    jobs::start_repeatable(cloud, DESTROY, &call)
 }
 
 fn forbids_expunging(error: &Error) -> bool {

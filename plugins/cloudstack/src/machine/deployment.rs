@@ -1,30 +1,22 @@
 //! Deploys a VM for a machine that has not recorded one.
 
-use capwasm_sdk::capi::{self, Bootstrap, CLUSTER_NAME_LABEL};
-use capwasm_sdk::kube::{Api, Object, Secret};
+use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
+use capwasm_sdk::kube::Api;
+use capwasm_sdk::prelude::*;
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
-use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, ready, wait};
 
-use super::placement::Placement;
-use super::{Owner, affinity, networks, ownership, quota, user_data};
+use super::{PlacedMachine, edit, networks, ownership, quota, user_data};
 use crate::cloud::lookup::not_found;
 use crate::cloud::response_types::{DiskOffering, Group, ServiceOffering, Template};
 use crate::cloud::{Call, Cloud};
-use crate::journal::{self, Journal};
-use crate::kinds::{CloudStackMachine, MachineSpec};
-use crate::{group, mark};
+use crate::jobs::{self, Note};
+use crate::kinds::MachineSpec;
+use crate::{account_check, group, mark};
 
-/// The inputs that a deployment needs from Kubernetes.
-pub struct Deployment<'a> {
-    owner: &'a Owner,
-    group_id: Option<String>,
-    bootstrap: Bootstrap,
-}
-
-/// Returns the name of the deployment's step in the journal.
-pub fn step(machine: &Object<CloudStackMachine>) -> String {
-    format!("deploy VM {}", machine.metadata.name)
+/// Returns the name of the deployment's operation.
+pub fn step(machine: &Metadata) -> String {
+    format!("deploy VM {}", machine.name)
 }
 
 pub fn report(error: &Error) {
@@ -32,28 +24,79 @@ pub fn report(error: &Error) {
     event(Warning, "Creating", &message);
 }
 
-/// Waits for the affinity group and the bootstrap data. It makes no call to CloudStack.
-pub fn prepare<'a>(
-    machine: &mut Subject<CloudStackMachine>,
-    owner: &'a Owner,
-    placement: &Placement,
-) -> Result<Progress<Deployment<'a>>> {
-    if owner.metadata.is_deleting() {
-        return Ok(wait("MachineDeleting").because("the Machine is being deleted"));
+impl PlacedMachine<'_> {
+    /// Waits for the affinity group and the bootstrap data. It then records the VM that an earlier
+    /// pass deployed or deploys one, and ends the pass.
+    pub fn deploy<T>(&self) -> Result<Progress<T>> {
+        if self.owner.metadata.is_deleting() {
+            return Ok(wait("MachineDeleting").because("the Machine is being deleted"));
+        }
+        let group_id = ready!(self.affinity_group()?);
+        let secret = self.owner.spec.bootstrap.data_secret_name.as_ref();
+        let Some((secret, bootstrap)) = secret.zip(capi::bootstrap_data()?) else {
+            let message = "Bootstrap DataSecretName not yet available";
+            event(Normal, "Creating", message);
+            return Ok(wait("WaitingForBootstrapData").because(message));
+        };
+        label_secret(secret, &self.placement.clusters.core.metadata.name)?;
+        let deployed = self.find_or_deploy(&group_id, &bootstrap);
+        deployed.inspect_err(report)
     }
-    let group_id = ready!(affinity::group(machine, owner, placement)?);
-    let secret = owner.spec.bootstrap.data_secret_name.as_ref();
-    let Some((secret, bootstrap)) = secret.zip(capi::bootstrap_data()?) else {
-        let message = "Bootstrap DataSecretName not yet available";
-        event(Normal, "Creating", message);
-        return Ok(wait("WaitingForBootstrapData").because(message));
-    };
-    label_secret(secret, &placement.clusters.core.metadata.name)?;
-    Ok(Done(Deployment {
-        owner,
-        group_id,
-        bootstrap,
-    }))
+
+    fn find_or_deploy<T>(&self, group_id: &str, bootstrap: &[u8]) -> Result<Progress<T>> {
+        let cloud = Cloud::of(&self.placement.domain)?;
+        let step = step(self.metadata);
+        let waiting = if ready!(ownership::recover(self.spec, self.metadata, &cloud)?) {
+            jobs::look_again("the VM has been found")?
+        } else {
+            ready!(operation::check(&step)?);
+            let call = self.call(group_id, bootstrap, &cloud)?;
+            edit(|machine| account_check::record_for_creation(&mut machine.metadata, &cloud))?;
+            let waiting = jobs::start(&cloud, &step, &call)?;
+            let Some(id) = Note::of(operation::last()?.as_ref()).id else {
+                return Ok(waiting);
+            };
+            ownership::record(&id, &cloud)?;
+            waiting
+        };
+        event(Normal, "Created", "CloudStack instance Created");
+        Ok(waiting)
+    }
+
+    fn call(&self, group_id: &str, bootstrap: &[u8], cloud: &Cloud) -> Result<Call> {
+        let spec = self.spec;
+        let hostname = &self.owner.metadata.name;
+        let offering: ServiceOffering = cloud.offering(&spec.offering)?;
+        let template = template(spec, cloud)?;
+        let data = user_data::personalise(bootstrap, hostname, &cloud.domain.name)?;
+        let data = user_data::encode(&data, !spec.uncompressed_user_data)?;
+        let groups = match &spec.affinity_group_ids[..] {
+            [] => group_id.to_owned(),
+            ids => ids.join(","),
+        };
+        if cloud.has_borrowed_keys {
+            check_groups(&groups, cloud)?;
+        }
+        let mut call = cloud
+            .call("deployVirtualMachine")
+            .with("name", &self.metadata.name)
+            .with("displayname", hostname)
+            .with("zoneid", cloud.zone_id())
+            .with("serviceofferingid", &offering.id)
+            .with("templateid", template.id)
+            .with_non_empty("keypair", &spec.ssh_key)
+            .with_non_empty("affinitygroupids", &groups)
+            .with_non_empty("userdata", &data);
+        for (key, value) in &spec.details {
+            call = call.with(format!("details[0].{key}"), value);
+        }
+        let mark_key = format!("details[0].{}", mark::VM_DETAIL);
+        call = call.with(mark_key, pass::mark()?.text);
+        call = with_disk(call, spec, cloud)?;
+        call = networks::attach(call, spec, cloud)?;
+        quota::check(cloud, &offering, spec)?;
+        Ok(call)
+    }
 }
 
 /// Adds the cluster's label to the bootstrap Secret. Cluster API sees only Secrets that have it.
@@ -67,97 +110,6 @@ fn label_secret(name: &str, cluster: &str) -> Result<()> {
     secrets.update(&mut secret)
 }
 
-impl Deployment<'_> {
-    /// Records the VM that an earlier pass deployed, or deploys one and ends the pass.
-    pub fn deploy(
-        &self,
-        machine: &mut Subject<CloudStackMachine>,
-        placement: &Placement,
-        cloud: &Cloud,
-    ) -> Result<Progress> {
-        let found = self.find_or_deploy(machine, placement, cloud);
-        found.inspect_err(report)
-    }
-
-    fn find_or_deploy(
-        &self,
-        machine: &mut Subject<CloudStackMachine>,
-        placement: &Placement,
-        cloud: &Cloud,
-    ) -> Result<Progress> {
-        if let Some(vm) = ownership::search(machine, &placement.domain.spec, cloud)? {
-            record_vm(machine, &vm.id, cloud)?;
-            // From here on, the saved ID proves ownership of a VM without a mark.
-            return machine.save().map(Done);
-        }
-        let journal = Journal::open(machine, cloud)?;
-        let step = step(machine);
-        ready!(journal.check_may_send(&step)?);
-        let call = self.call(machine, placement, cloud)?;
-        let reply = ready!(journal.create(machine, &step, &call)?);
-        if let Some(id) = reply["id"].as_str() {
-            record_vm(machine, id, cloud)?;
-        }
-        journal::wait_for_new_job(&step)
-    }
-
-    fn call(
-        &self,
-        machine: &Object<CloudStackMachine>,
-        placement: &Placement,
-        cloud: &Cloud,
-    ) -> Result<Call> {
-        let spec = &machine.spec;
-        let domain = &placement.domain.spec;
-        let zone = &domain.zone.id;
-        let offering = cloud.resolve(
-            cloud.query::<ServiceOffering>().with("zoneid", zone),
-            &spec.offering,
-            |offering: &ServiceOffering| !offering.zoneid.is_empty(),
-        )?;
-        let template = template(spec, zone, cloud)?;
-        let data =
-            user_data::personalise(&self.bootstrap, &self.owner.metadata.name, &domain.name)?;
-        let groups = if spec.affinity_group_ids.is_empty() {
-            self.group_id.clone().unwrap_or_default()
-        } else {
-            spec.affinity_group_ids.join(",")
-        };
-        if cloud.has_borrowed_keys {
-            check_groups(&groups, cloud)?;
-        }
-        let mut call = cloud
-            .call("deployVirtualMachine")
-            .with("name", &machine.metadata.name)
-            .with("displayname", &self.owner.metadata.name)
-            .with("zoneid", zone)
-            .with("serviceofferingid", &offering.id)
-            .with("templateid", template.id)
-            .with_non_empty("keypair", &spec.ssh_key)
-            .with_non_empty("affinitygroupids", &groups)
-            .with_non_empty(
-                "userdata",
-                &user_data::encode(&data, !spec.uncompressed_user_data)?,
-            );
-        for (key, value) in &spec.details {
-            call = call.with(format!("details[0].{key}"), value);
-        }
-        let mark_key = format!("details[0].{}", mark::VM_DETAIL);
-        call = call.with(mark_key, pass::mark()?.text);
-        call = with_disk(call, spec, zone, cloud)?;
-        call = networks::attach(call, spec, domain, cloud)?;
-        quota::check(cloud, &offering, spec)?;
-        Ok(call)
-    }
-}
-
-fn record_vm(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
-    ownership::adopt(machine, id, cloud)?;
-    "Success".clone_into(&mut machine.status.status);
-    event(Normal, "Created", "CloudStack instance Created");
-    Ok(())
-}
-
 /// Fails if a group is missing or belongs to another namespace. `ids` is the comma-separated
 /// parameter that CloudStack gets, because one entry of the spec can hold several IDs.
 fn check_groups(ids: &str, cloud: &Cloud) -> Result<()> {
@@ -168,29 +120,23 @@ fn check_groups(ids: &str, cloud: &Cloud) -> Result<()> {
     Ok(())
 }
 
-fn template(spec: &MachineSpec, zone: &str, cloud: &Cloud) -> Result<Template> {
+fn template(spec: &MachineSpec, cloud: &Cloud) -> Result<Template> {
     let identity = &cloud.identity;
     let is_own = |template: &Template| match &*identity.project_id {
         "" => template.account == identity.account && template.domainid == identity.domain_id,
         project => template.projectid == project,
     };
-    let query = cloud
-        .query::<Template>()
-        .with("templatefilter", "executable")
-        .with("zoneid", zone);
+    let query = cloud.in_zone::<Template>();
+    let query = query.with("templatefilter", "executable");
     cloud.resolve(query, &spec.template, is_own)
 }
 
-fn with_disk(call: Call, spec: &MachineSpec, zone: &str, cloud: &Cloud) -> Result<Call> {
+fn with_disk(call: Call, spec: &MachineSpec, cloud: &Cloud) -> Result<Call> {
     let disk = &spec.disk_offering;
     if !disk.reference.is_given() {
         return Ok(call);
     }
-    let offering = cloud.resolve(
-        cloud.query::<DiskOffering>().with("zoneid", zone),
-        &disk.reference,
-        |offering: &DiskOffering| !offering.zoneid.is_empty(),
-    )?;
+    let offering: DiskOffering = cloud.offering(&disk.reference)?;
     let call = call.with("diskofferingid", &offering.id);
     let problem = match (offering.iscustomized, disk.custom_size_in_gb) {
         (true, size @ 1..) => return Ok(call.with("size", size)),

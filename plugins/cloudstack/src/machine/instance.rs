@@ -5,7 +5,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, runtime, time, wait};
 use crate::cloud::lookup::same_name;
 use crate::cloud::response_types::{Vm, Volume};
 use crate::cloud::{Cloud, failure};
-use crate::kinds::{Address, CloudStackMachine};
+use crate::kinds::{Address, MachineStatus};
 
 /// The value of `status.instanceState` for a VM that CloudStack no longer has.
 const MISSING: &str = "Missing";
@@ -22,10 +22,7 @@ pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<()> {
 
 /// Fails if a root disk belongs to a VM of this name that CloudStack does not list.
 pub fn confirm_none_named(name: &str, cloud: &Cloud) -> Result<()> {
-    let query = cloud
-        .query::<Volume>()
-        .with("type", "ROOT")
-        .with("zoneid", cloud.zone_id());
+    let query = cloud.in_zone::<Volume>().with("type", "ROOT");
     let volumes: Vec<Volume> = match cloud.all(query) {
         Err(error) if error.status() == Some(432) => Vec::new(),
         volumes => volumes?,
@@ -46,17 +43,16 @@ fn contradiction() -> Error {
     Error::new(failure::INVALID_RESPONSE, message)
 }
 
-pub fn is_recorded(machine: &CloudStackMachine, vm: &Vm) -> bool {
-    machine.status.instance_state == vm.state && machine.status.addresses == addresses(vm)
+pub fn is_recorded(status: &MachineStatus, vm: &Vm) -> bool {
+    status.instance_state == vm.state && status.addresses == addresses(vm)
 }
 
-pub fn is_missing(machine: &CloudStackMachine) -> bool {
-    machine.status.instance_state == MISSING
+pub fn is_missing(status: &MachineStatus) -> bool {
+    status.instance_state == MISSING
 }
 
 /// Writes the VM's state and addresses to the status, or that the VM is missing.
-pub fn record(machine: &mut CloudStackMachine, vm: Option<&Vm>) {
-    let status = &mut machine.status;
+pub fn record(status: &mut MachineStatus, vm: Option<&Vm>) {
     if let Some(vm) = vm {
         status.addresses = addresses(vm);
         // The deployment sets this too, but a crash, a move or a restore loses it.
@@ -72,12 +68,11 @@ pub fn record(machine: &mut CloudStackMachine, vm: Option<&Vm>) {
 }
 
 /// Waits unless the machine's status says that the VM is running.
-pub fn running(machine: &CloudStackMachine) -> Progress {
-    match &*machine.status.instance_state {
+pub fn running(id: &str, status: &MachineStatus) -> Progress {
+    match &*status.instance_state {
         "Running" | "Migrating" => Done(()),
         MISSING | "Destroyed" | "Expunging" => wait("InstanceGone").because(format!(
-            "VM {} is gone; delete the Machine to have it replaced",
-            machine.spec.instance_id
+            "VM {id} is gone; delete the Machine to have it replaced"
         )),
         state => wait("InstanceNotRunning").because(format!("Instance not ready, is {state}")),
     }

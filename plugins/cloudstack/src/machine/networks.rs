@@ -8,23 +8,15 @@ use ipnet::IpNet;
 use crate::cloud::lookup::{not_found, same_name};
 use crate::cloud::response_types::{Network, PublicAddress};
 use crate::cloud::{Call, Cloud, Role};
-use crate::kinds::{FailureDomainSpec, MachineSpec, Reference};
+use crate::kinds::{MachineSpec, Reference};
 
 /// Adds the machine's networks to a deployment.
-pub fn attach(
-    mut call: Call,
-    spec: &MachineSpec,
-    domain: &FailureDomainSpec,
-    cloud: &Cloud,
-) -> Result<Call> {
+pub fn attach(mut call: Call, spec: &MachineSpec, cloud: &Cloud) -> Result<Call> {
+    let domain = &cloud.domain;
     let primary = &domain.zone.network;
     let Some(first) = spec.networks.first() else {
         // Users can edit a failure domain, and so put another namespace's network there.
-        if cloud.has_borrowed_keys
-            && cloud
-                .network(&domain.zone.id, "", &primary.id, "")?
-                .is_none()
-        {
+        if cloud.has_borrowed_keys && cloud.network("", &primary.id, "")?.is_none() {
             return Err(not_found::<Network>(&primary.id));
         }
         return Ok(call.with("networkids", &primary.id));
@@ -43,7 +35,7 @@ pub fn attach(
     for (index, attachment) in spec.networks.iter().enumerate() {
         let Reference { id, name } = &attachment.network;
         let id = if index == 0 { &primary.id } else { id };
-        let network = cloud.network(&domain.zone.id, "", id, name)?;
+        let network = cloud.network("", id, name)?;
         let network =
             network.ok_or_else(|| not_found::<Network>(if id.is_empty() { name } else { id }))?;
         let ip = attachment.ip.trim();

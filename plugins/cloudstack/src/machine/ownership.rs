@@ -2,22 +2,24 @@
 
 use std::time::Duration;
 
-use capwasm_sdk::kube::{Api, Metadata, Object};
-use capwasm_sdk::{Error, Result, Subject, capi, pass, secs};
+use capwasm_sdk::capi;
+use capwasm_sdk::kube::Api;
+use capwasm_sdk::operation::Operation;
+use capwasm_sdk::prelude::*;
 
-use super::{deployment, instance};
+use super::{deployment, edit, instance};
 use crate::cloud::Cloud;
 use crate::cloud::lookup::same_name;
 use crate::cloud::response_types::{self, Vm};
-use crate::journal::{self, Entry};
-use crate::kinds::{CloudStackMachine, FailureDomainSpec, Reference};
+use crate::jobs::{self, Note};
+use crate::kinds::{CloudStackMachine, MachineSpec, Reference};
 use crate::names::PROVIDER_ID_PREFIX;
 use crate::{account_check, mark};
 
-/// How much older than its journal entry a deployed VM can be. The entry is renewed when the call
-/// fails, up to two minutes later, and the clocks may be five minutes apart.
+/// How much older than its recorded call an unmarked VM can be. The call's time was renewed when it
+/// failed, up to two minutes later, and the clocks may be five minutes apart.
 const MAX_TIME_BEFORE_CALL: Duration = secs(7 * 60);
-/// How much newer than its journal entry a deployed VM can be. After that, the call's signature has
+/// How much newer than its recorded call an unmarked VM can be. After that, the call's signature has
 /// expired by the server's own clock.
 const MAX_TIME_AFTER_CALL: Duration = crate::cloud::SIGNATURE_LIFETIME;
 
@@ -25,36 +27,45 @@ pub fn provider_id(instance_id: &str) -> String {
     format!("{PROVIDER_ID_PREFIX}{}", instance_id.to_lowercase())
 }
 
-/// Fills in the instance ID from the provider ID, or the reverse. Either one prevents a second VM.
-///
-/// The host enforces a single holder only for the provider ID, so call this before anything else.
-pub fn complete_ids(machine: &mut Subject<CloudStackMachine>) -> Result<()> {
-    let spec = &mut machine.spec;
-    if let ("", Some(id)) = (
-        &*spec.instance_id,
-        spec.provider_id.strip_prefix(PROVIDER_ID_PREFIX),
-    ) {
-        spec.instance_id = id.to_owned();
+impl MachineSpec {
+    /// Returns the VM's ID from the instance ID or else the provider ID. Either one prevents a
+    /// second VM. The result is empty if the machine has recorded none.
+    pub(super) fn vm_id(&self) -> &str {
+        match self.provider_id.strip_prefix(PROVIDER_ID_PREFIX) {
+            Some(id) if self.instance_id.is_empty() => id,
+            _ => &self.instance_id,
+        }
     }
-    if spec.instance_id.is_empty() || !spec.provider_id.is_empty() {
+}
+
+/// Fills in the instance ID from the provider ID, or the reverse.
+///
+/// The host enforces a single holder only for the provider ID, so call this before using the VM.
+pub fn complete_ids(spec: &MachineSpec, machine: &Metadata) -> Result<()> {
+    let id = spec.vm_id();
+    if id.is_empty() || (!spec.instance_id.is_empty() && !spec.provider_id.is_empty()) {
         return Ok(());
     }
-    check_no_older_machine(machine)?;
-    pass::set_provider_id(provider_id(&machine.spec.instance_id))?;
-    machine.save()
+    if spec.provider_id.is_empty() {
+        check_no_older_machine(id, machine)?;
+        pass::set_provider_id(provider_id(id))?;
+    }
+    edit(|machine| {
+        id.clone_into(&mut machine.spec.instance_id);
+        machine.save()
+    })
 }
 
 /// Fails if an older machine names the same VM by its instance ID alone.
-fn check_no_older_machine(machine: &Object<CloudStackMachine>) -> Result<()> {
-    let id = &machine.spec.instance_id;
+fn check_no_older_machine(id: &str, machine: &Metadata) -> Result<()> {
     let rank = |object: &Metadata| (object.creation_timestamp.clone(), object.key());
     let others = Api::<CloudStackMachine>::new()
         .all_namespaces()
-        .field("spec.instanceID", &**id)
+        .field("spec.instanceID", id)
         .fields(["metadata.creationTimestamp", "spec.providerID"]);
     for other in others.list()? {
-        if other.spec.provider_id.is_empty() && rank(&other.metadata) < rank(&machine.metadata) {
-            let owner = if other.metadata.namespace == machine.metadata.namespace {
+        if other.spec.provider_id.is_empty() && rank(&other.metadata) < rank(machine) {
+            let owner = if other.metadata.namespace == machine.namespace {
                 format!("CloudStackMachine {}", other.metadata.key())
             } else {
                 "another namespace".to_owned()
@@ -67,79 +78,64 @@ fn check_no_older_machine(machine: &Object<CloudStackMachine>) -> Result<()> {
 }
 
 /// Records a VM on the machine. The caller must have proven that the machine owns it.
-pub fn adopt(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
+pub fn record(id: &str, cloud: &Cloud) -> Result<()> {
     pass::set_provider_id(provider_id(id))?;
-    id.clone_into(&mut machine.spec.instance_id);
-    account_check::record(&mut machine.metadata, cloud)
+    edit(|machine| {
+        id.clone_into(&mut machine.spec.instance_id);
+        "Success".clone_into(&mut machine.status.status);
+        account_check::record(&mut machine.metadata, cloud)
+    })
 }
 
 /// Returns the VM whose ID the machine records, if CloudStack lists it. It fails if the VM belongs
 /// to someone else.
-pub fn recorded(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
-    let vm: Option<Vm> = cloud.get(&machine.spec.instance_id)?;
+pub fn recorded(id: &str, machine: &Metadata, cloud: &Cloud) -> Result<Option<Vm>> {
+    let vm: Option<Vm> = cloud.get(id)?;
     if let Some(vm) = &vm {
         check(vm, &format!("the VM {}", vm.id))?;
         if cloud.has_borrowed_keys && vm.mark().is_none() {
             check_no_owner_elsewhere(machine, vm)?;
         }
-        account_check::record(&mut machine.metadata, cloud)?;
+        edit(|machine| account_check::record(&mut machine.metadata, cloud))?;
     }
     Ok(vm)
 }
 
-/// Looks for a VM that the machine has deployed but not recorded. It fails if the only VM with its
-/// name on the network belongs to someone else.
-///
-/// Call it before opening the journal, which drops an old call.
-pub fn search(
-    machine: &Object<CloudStackMachine>,
-    domain: &FailureDomainSpec,
-    cloud: &Cloud,
-) -> Result<Option<Vm>> {
-    let name = &machine.metadata.name;
-    let call = journal::entry_for(&machine.metadata, &deployment::step(machine))?;
-    if call.is_some() {
-        account_check::confirm(&machine.metadata, cloud)?;
-    }
-    let query = cloud
-        .query::<Vm>()
-        .with("name", name)
-        .with("zoneid", &domain.zone.id)
-        .with("networkid", &domain.zone.network.id);
-    let mut vms: Vec<Vm> = cloud.all(query)?;
+/// Records a VM that the machine has deployed but not recorded, and returns whether there is one. It
+/// fails if the only VM with the machine's name on the network belongs to someone else.
+pub fn recover(spec: &MachineSpec, machine: &Metadata, cloud: &Cloud) -> Result<Progress<bool>> {
+    let last = ready!(jobs::follow(machine, "", cloud)?);
+    let call = last.of(&deployment::step(machine));
+    let name = &machine.name;
+    let query = cloud.in_zone::<Vm>().with("name", name);
+    let mut vms: Vec<Vm> = cloud.all(query.with("networkid", &cloud.domain.zone.network.id))?;
     vms.retain(|vm| same_name(&vm.name, name) && !vm.is_destroyed());
     if vms.is_empty() && call.is_some() {
         instance::confirm_none_named(name, cloud)?;
-        // The server may have started to return empty lists since the first check.
-        account_check::confirm(&machine.metadata, cloud)?;
+        // The server may have started to return empty lists since the backend was confirmed.
+        account_check::confirm(machine, cloud)?;
     }
 
     let mut refusal = None;
     for vm in vms {
-        // Otherwise a forged journal entry would give the machine any VM that its author can
-        // describe.
-        let existed_at = |time| response_types::existed_at(&machine.metadata, time);
+        // Otherwise a forged operation would give the machine any VM that its author can describe.
+        let existed_at = |time| response_types::existed_at(machine, time);
         let is_plausible = !cloud.has_borrowed_keys || vm.created_at().is_some_and(existed_at);
-        if is_plausible
-            && call
-                .as_ref()
-                .is_some_and(|call| was_created_by(call, &vm, machine))
-        {
-            return Ok(Some(vm));
-        }
         // The ID of an unmarked VM proves ownership, so show it only to users who could look it up.
-        let what = if cloud.has_borrowed_keys || vm.mark().is_some() {
-            format!("the VM {name}")
+        let proof = if is_plausible && call.is_some_and(|it| created(it, &vm, spec, machine)) {
+            Ok(())
+        } else if cloud.has_borrowed_keys || vm.mark().is_some() {
+            check(&vm, &format!("the VM {name}"))
         } else {
-            format!("the VM {name} ({})", vm.id)
+            check(&vm, &format!("the VM {name} ({})", vm.id))
         };
-        match check(&vm, &what) {
-            Ok(()) => return Ok(Some(vm)),
+        match proof {
+            Ok(()) => return record(&vm.id, cloud).map(|()| Done(true)),
             Err(error) if mark::is_refusal(&error) => refusal = Some(error),
             Err(error) => return Err(error),
         }
     }
-    refusal.map_or(Ok(None), Err)
+    refusal.map_or(Ok(Done(false)), Err)
 }
 
 fn check(vm: &Vm, what: &str) -> Result<()> {
@@ -149,13 +145,10 @@ fn check(vm: &Vm, what: &str) -> Result<()> {
 /// Fails if a machine of another namespace has a better claim to an unmarked VM. The host compares
 /// provider IDs only within one recorded backend, which users can edit. They cannot edit a name or
 /// an age, so the machine with the VM's name wins, and then the older machine.
-fn check_no_owner_elsewhere(machine: &Object<CloudStackMachine>, vm: &Vm) -> Result<()> {
-    let own = &machine.metadata;
+fn check_no_owner_elsewhere(own: &Metadata, vm: &Vm) -> Result<()> {
     let rank = |it: &Metadata| {
-        (
-            !same_name(&it.name, &vm.name),
-            it.creation_timestamp.clone(),
-        )
+        let has_other_name = !same_name(&it.name, &vm.name);
+        (has_other_name, it.creation_timestamp.clone())
     };
     let others = Api::<CloudStackMachine>::new()
         .field("spec.providerID", provider_id(&vm.id))
@@ -169,23 +162,23 @@ fn check_no_owner_elsewhere(machine: &Object<CloudStackMachine>, vm: &Vm) -> Res
     Ok(())
 }
 
-/// Whether this VM came from a deploy call of an earlier release, which set no mark. That release
+/// Whether a deploy call of an earlier release, which set no mark, created this VM. That release
 /// deployed only while the network had no VM with the name.
-fn was_created_by(call: &Entry, vm: &Vm, machine: &Object<CloudStackMachine>) -> bool {
-    if call.marks || vm.mark().is_some() {
+fn created(call: &Operation, vm: &Vm, spec: &MachineSpec, machine: &Metadata) -> bool {
+    let note = Note::of(Some(call));
+    if !note.unmarked || vm.mark().is_some() {
         return false;
     }
-    if let Some(id) = &call.id {
-        return *id == vm.id;
+    if let Some(id) = note.id {
+        return id == vm.id;
     }
-    let sent = call.sent_at();
+    let sent = call.started();
     let window = sent.saturating_sub(MAX_TIME_BEFORE_CALL)..=sent + MAX_TIME_AFTER_CALL;
-    let owner = machine.metadata.owner(&capi::MACHINE);
+    let owner = machine.owner(&capi::MACHINE);
     let is = |wanted: &Reference, id: &str, name: &str| match &*wanted.id {
         "" => same_name(&wanted.name, name),
         wanted => wanted.eq_ignore_ascii_case(id),
     };
-    let spec = &machine.spec;
     vm.created_at().is_some_and(|time| window.contains(&time))
         && owner.is_none_or(|owner| owner.name == vm.displayname)
         && is(&spec.template, &vm.templateid, &vm.templatename)
@@ -198,6 +191,7 @@ fn was_created_by(call: &Entry, vm: &Vm, machine: &Object<CloudStackMachine>) ->
 
 #[cfg(test)]
 mod tests {
+    use capwasm_sdk::kube::Object;
     use serde_json::{Value, json};
 
     use super::*;
@@ -234,7 +228,7 @@ mod tests {
             ),
             (json!({"id": "v1"}), json!({"created": ""}), true),
             (json!({"id": "v2"}), json!({}), false),
-            (json!({"marks": true}), json!({}), false),
+            (json!({"unmarked": false}), json!({}), false),
             (
                 json!({}),
                 json!({"details": {mark::VM_DETAIL: "a/b/1"}}),
@@ -255,10 +249,12 @@ mod tests {
             (json!({}), json!({"templateid": "t2"}), false),
             (json!({}), json!({"serviceofferingname": "Large"}), false),
         ] {
-            let entry: Entry = merged(json!({"sent": SENT}), &call);
+            let note: Value = merged(json!({"unmarked": true}), &call);
+            let mut operation = Operation::new("deploy VM web", None, Duration::from_millis(SENT));
+            operation.data = Some(note.to_string());
             let found: Vm = merged(fitting.clone(), &vm);
             assert_eq!(
-                was_created_by(&entry, &found, &machine),
+                created(&operation, &found, &machine.spec, &machine.metadata),
                 is_proven,
                 "{call} {vm}"
             );

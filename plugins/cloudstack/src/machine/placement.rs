@@ -1,14 +1,17 @@
 //! Chooses a machine's failure domain, and waits until the domain and its network are usable.
 
 use capwasm_sdk::kube::Object;
+use capwasm_sdk::prelude::*;
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, poll, ready, wait};
 
-use super::{Owner, delete_machine};
+use super::{Owner, delete_machine, edit};
 use crate::cluster_objects::{self, Clusters};
 use crate::domain::isolated_network;
-use crate::kinds::{CloudStackCluster, CloudStackMachine, FailureDomain, IsolatedNetwork};
-use crate::{names, settings};
+use crate::kinds::{CloudStackCluster, FailureDomain, IsolatedNetwork, MachineSpec};
+use crate::names::{self, DOMAIN_LABEL};
+use crate::settings;
+
+const WAITING: &str = "WaitingForFailureDomain";
 
 pub struct Placement {
     pub clusters: Clusters,
@@ -20,7 +23,8 @@ pub struct Placement {
 /// Chooses the failure domain once, and waits until it can be used. If the cluster no longer lists
 /// that domain and is not draining it, this deletes the Machine.
 pub fn resolve(
-    machine: &mut Subject<CloudStackMachine>,
+    spec: &MachineSpec,
+    machine: &Metadata,
     owner: &Owner,
 ) -> Result<Progress<Placement>> {
     let clusters = ready!(Clusters::read()?);
@@ -29,38 +33,34 @@ pub fn resolve(
         let message = format!("CloudStackCluster {} is not ready", cluster.metadata.name);
         return Ok(wait("WaitingForClusterInfrastructure").because(message));
     }
-    if machine.spec.failure_domain_name.is_empty() {
-        machine.spec.failure_domain_name = choose(owner, cluster)?;
+    let wanted = owner.spec.failure_domain.as_deref();
+    let wanted = wanted.filter(|name| !name.is_empty());
+    let name = match &*spec.failure_domain_name {
+        "" => wanted.map_or_else(|| random_domain(cluster), Ok)?,
+        chosen => chosen,
+    };
+    let hash = names::failure_domain(name, &clusters.core.metadata.name);
+    if spec.failure_domain_name != name || machine.labels.get(DOMAIN_LABEL) != Some(&hash) {
+        edit(|machine| {
+            name.clone_into(&mut machine.spec.failure_domain_name);
+            machine.metadata.labels.insert(DOMAIN_LABEL.into(), hash);
+            // Either a draining domain sees the label, or this pass sees that it is draining.
+            machine.save()
+        })?;
     }
-    let name = machine.spec.failure_domain_name.clone();
-    let hash = names::failure_domain(&name, &clusters.core.metadata.name);
-    let before = machine
-        .metadata
-        .labels
-        .insert(names::DOMAIN_LABEL.to_owned(), hash.clone());
-    if before != Some(hash) {
-        // Either a draining domain sees the label, or this pass sees that it is draining.
-        machine.save()?;
-    }
-    pass::set_failure_domain(&name)?;
 
-    let domain = cluster_objects::find_domain(&machine.metadata, &name)?;
-    let has_vm = !machine.spec.instance_id.is_empty();
-    let wanted = owner
-        .spec
-        .failure_domain
-        .as_deref()
-        .filter(|name| !name.is_empty());
-    let unlisted = [Some(&*name), wanted]
+    let domain = cluster_objects::find_domain(machine, name)?;
+    let has_vm = !spec.vm_id().is_empty();
+    let unlisted = [Some(name), wanted]
         .into_iter()
         .flatten()
         .find(|name| !cluster.spec.lists(name));
     // A machine with a VM is left to its domain, which deletes one at a time.
-    let is_draining = has_vm && domain.is_some() && unlisted == Some(&name);
+    let is_draining = has_vm && domain.is_some() && unlisted == Some(name);
     if let Some(unlisted) = unlisted.filter(|_| !is_draining) {
         if !cluster_objects::is_unlisted(&cluster.metadata, unlisted)? {
             let message = format!("failure domain {unlisted} has just been listed");
-            return Ok(poll("WaitingForFailureDomain", settings::poll_period()?).because(message));
+            return Ok(poll(WAITING, settings::poll_period()?).because(message));
         }
         let message =
             format!("the cluster lists no failure domain {unlisted}, so the Machine is deleted");
@@ -70,14 +70,10 @@ pub fn resolve(
 
     let title = format!("failure domain {name}");
     let Some(domain) = domain else {
-        return Ok(wait("WaitingForFailureDomain").because(format!("{title} has no object yet")));
+        return Ok(wait(WAITING).because(format!("{title} has no object yet")));
     };
     if !has_vm && (!domain.status.ready || domain.metadata.is_deleting()) {
-        return Ok(cluster_objects::wait_for(
-            "WaitingForFailureDomain",
-            &title,
-            &domain,
-        ));
+        return Ok(cluster_objects::wait_for(WAITING, &title, &domain));
     }
     let mut network = None;
     if domain.spec.zone.network.is_isolated() {
@@ -98,24 +94,13 @@ pub fn resolve(
     }))
 }
 
-fn choose(owner: &Owner, cluster: &CloudStackCluster) -> Result<String> {
-    if let Some(name) = owner
-        .spec
-        .failure_domain
-        .clone()
-        .filter(|name| !name.is_empty())
-    {
-        return Ok(name);
-    }
+fn random_domain(cluster: &CloudStackCluster) -> Result<&str> {
     let domains = Vec::from_iter(cluster.spec.domains());
-    let random = runtime::random(3)
-        .iter()
-        .fold(0, |random, &byte| random << 8 | usize::from(byte));
-    match random.checked_rem(domains.len()) {
-        Some(index) => Ok(domains[index].name.clone()),
-        None => Err(Error::no_retry(
-            "NoFailureDomains",
-            "the CloudStackCluster lists no failure domain",
-        )),
-    }
+    let bytes = runtime::random(3).into_iter();
+    let random = bytes.fold(0, |random, byte| random << 8 | usize::from(byte));
+    let Some(index) = random.checked_rem(domains.len()) else {
+        let message = "the CloudStackCluster lists no failure domain";
+        return Err(Error::no_retry("NoFailureDomains", message));
+    };
+    Ok(&domains[index].name)
 }

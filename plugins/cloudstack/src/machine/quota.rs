@@ -9,17 +9,11 @@ use crate::kinds::MachineSpec;
 /// Fails if the VM would exceed a quota. Nothing is cached, because limits and usage change.
 pub fn check(cloud: &Cloud, offering: &ServiceOffering, spec: &MachineSpec) -> Result<()> {
     let detail = |key: &str| spec.details.get(key)?.trim().parse().ok();
+    let cpus = offering.cpunumber.or_else(|| detail("cpuNumber"));
+    let memory = offering.memory.or_else(|| detail("memory"));
     let needs = [
-        (
-            "cpuavailable",
-            "CPUs",
-            offering.cpunumber.or_else(|| detail("cpuNumber")),
-        ),
-        (
-            "memoryavailable",
-            "MiB of memory",
-            offering.memory.or_else(|| detail("memory")),
-        ),
+        ("cpuavailable", "CPUs", cpus),
+        ("memoryavailable", "MiB of memory", memory),
         ("vmavailable", "VM", Some(1)),
     ];
     for (holder, limits) in applicable(cloud)? {

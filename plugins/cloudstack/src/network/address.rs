@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use capwasm_sdk::kube::Object;
-use capwasm_sdk::{Done, Error, Progress, Result, poll, ready, runtime, secs};
+use capwasm_sdk::{Done, Error, Progress, Result, operation, poll, ready, runtime, secs};
 
 use super::tags::{ResourceKind, ResourceName};
 use super::{NetworkPass, claims};
@@ -12,7 +12,7 @@ use crate::cloud::Cloud;
 use crate::cloud::response_types::{Network, PublicAddress};
 use crate::cloud::tenancy::LookupBy;
 use crate::kinds::{CloudStackCluster, FailureDomain, IsolatedNetwork};
-use crate::{cluster_objects, journal, settings};
+use crate::{cluster_objects, jobs, settings};
 
 /// How long a refused address is tried last. An address can be listed as free and still be reserved
 /// for others.
@@ -30,16 +30,12 @@ impl NetworkPass<'_> {
         };
         match address {
             Some(address) if self.can_serve(&address, network)? => {
-                self.with_checked_claim(address).map(Some)
+                let ip = &address.ipaddress;
+                self.drop_claim_if_forged(&ResourceName::address(ip), ip, "", &address.allocated)?;
+                Ok(Some(address))
             }
             _ => Ok(None),
         }
-    }
-
-    fn with_checked_claim(&mut self, address: PublicAddress) -> Result<PublicAddress> {
-        let ip = &address.ipaddress;
-        self.drop_claim_if_forged(ResourceName::address(ip), ip, "", &address.allocated)?;
-        Ok(address)
     }
 
     fn can_serve(&self, address: &PublicAddress, network: &Network) -> Result<bool> {
@@ -60,26 +56,18 @@ impl NetworkPass<'_> {
         if let Some(address) = self.find_address(network)? {
             return Ok(Done(address));
         }
-        if let Some(ip) =
-            claims::claimed(&self.object.metadata, ResourceKind::Address).map(str::to_owned)
-        {
-            let step = ResourceName::address(&ip).creation();
-            ready!(
-                self.journal
-                    .check_may_send(&step)
-                    .inspect_err(|error| avoid(self.cloud, &ip, error))?
-            );
+        if let Some(ip) = claims::claimed(&self.object.metadata, ResourceKind::Address) {
+            let held = operation::check(&ResourceName::address(ip).creation());
+            ready!(held.inspect_err(|error| avoid(self.cloud, ip, error))?);
             // An address does not show its network until the allocation job ends.
-            if self
-                .address_named(&ip)?
-                .is_some_and(|address| address.state == "Allocating")
-            {
-                return journal::wait_for_new_job(&step);
+            let address = self.address_named(ip)?;
+            if address.is_some_and(|address| address.state == "Allocating") {
+                return jobs::look_again(format!("address {ip} is being allocated"));
             }
-            self.drop_claim(ResourceName::address(&ip));
+            self.drop_claim(ResourceKind::Address);
         }
 
-        let _lock = ready!(self.lock_creation(Some("an address".to_owned()))?);
+        let _lock = ready!(self.lock_creation("an address")?);
         let own = self.object.spec.control_plane_endpoint.host.clone();
         let endpoint = as_address(&cluster.spec.control_plane_endpoint.host);
         for ip in [as_address(&own), endpoint].into_iter().flatten() {
@@ -117,8 +105,7 @@ impl NetworkPass<'_> {
     fn addresses(&self, ip: &str) -> Result<Vec<PublicAddress>> {
         let query = self
             .cloud
-            .query::<PublicAddress>()
-            .with("zoneid", self.zone_id)
+            .in_zone::<PublicAddress>()
             .with("allocatedonly", false)
             .with("forvirtualnetwork", true)
             .with("listall", true);
@@ -132,7 +119,7 @@ impl NetworkPass<'_> {
             "" => call.with("networkid", &network.id),
             vpc => call.with("vpcid", vpc),
         };
-        self.create(ResourceName::address(ip), &call)
+        self.create(&ResourceName::address(ip), &call)
             .inspect_err(|error| avoid(self.cloud, ip, error))
     }
 
@@ -173,7 +160,8 @@ fn as_address(host: &str) -> Option<&str> {
 }
 
 fn avoid(cloud: &Cloud, ip: &str, error: &Error) {
-    if matches!(error.status(), Some(431 | 531 | 533)) {
+    let refusals = ["InvalidRequest", "PermissionDenied", "InsufficientCapacity"];
+    if refusals.contains(&error.reason()) {
         runtime::memo_set(&refusal_key(cloud, ip), &[], REFUSED_ADDRESS_TTL);
     }
 }

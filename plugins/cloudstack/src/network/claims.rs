@@ -29,21 +29,19 @@ pub fn claimed(object: &Metadata, kind: ResourceKind) -> Option<&str> {
 
 impl NetworkPass<'_> {
     /// Claims a resource. `id` is the ID of a network or a VPC, or the IP of an address.
-    pub fn claim(&mut self, resource: ResourceName, id: &str) {
+    pub fn claim(&mut self, resource: &ResourceName, id: &str) {
         let claim = format!("{} {}", resource.kind.resource_type(), resource.name);
-        self.object
-            .metadata
-            .annotations
-            .insert(CLAIM.to_owned(), claim);
+        let annotations = &mut self.object.metadata.annotations;
+        annotations.insert(CLAIM.to_owned(), claim);
         runtime::memo_set(&self.claim_key(), id.as_bytes(), CLAIM_MEMO_TTL);
     }
 
-    pub fn claims(&self, resource: ResourceName) -> bool {
-        claimed(&self.object.metadata, resource.kind) == Some(resource.name)
+    pub fn claims(&self, resource: &ResourceName) -> bool {
+        claimed(&self.object.metadata, resource.kind) == Some(&resource.name)
     }
 
-    pub fn drop_claim(&mut self, resource: ResourceName) {
-        if self.claims(resource) {
+    pub fn drop_claim(&mut self, kind: ResourceKind) {
+        if claimed(&self.object.metadata, kind).is_some() {
             self.object.metadata.annotations.remove(CLAIM);
             runtime::memo_set(&self.claim_key(), &[], Duration::ZERO);
         }
@@ -54,7 +52,7 @@ impl NetworkPass<'_> {
     /// them.
     pub fn drop_claim_if_forged(
         &mut self,
-        resource: ResourceName,
+        resource: &ResourceName,
         id: &str,
         description: &str,
         created: &str,
@@ -68,14 +66,13 @@ impl NetworkPass<'_> {
                 && runtime::now() < created + MAX_UNCONFIRMED_CLAIM_AGE
         });
         if !is_remembered && !is_new && description != mark::description()? {
-            self.drop_claim(resource);
+            self.drop_claim(resource.kind);
         }
         Ok(())
     }
 
     fn claim_key(&self) -> String {
-        let fingerprint = &self.cloud.fingerprint;
         let uid = &self.object.metadata.uid;
-        format!("claim/{fingerprint}/{uid}")
+        format!("claim/{}/{uid}", self.cloud.fingerprint)
     }
 }

@@ -5,6 +5,7 @@ use capwasm_sdk::{Done, Progress, Result};
 use super::NetworkPass;
 use crate::cloud::response_types::{EgressRule, Network};
 use crate::cloud::{Call, failure};
+use crate::jobs;
 
 const PROTOCOLS: [&str; 3] = ["tcp", "udp", "icmp"];
 
@@ -16,28 +17,24 @@ impl NetworkPass<'_> {
             return Ok(Done(()));
         }
         let is_routed = !network.ip4routing.is_empty();
-        let query = self
-            .cloud
-            .query::<EgressRule>()
-            .with("networkid", &network.id)
-            .with("listall", true);
+        let query = self.cloud.query::<EgressRule>().with("listall", true);
         let rules: Vec<EgressRule> = if is_routed {
             Vec::new()
         } else {
-            self.cloud.all(query)?
+            self.cloud.all(query.with("networkid", &network.id))?
         };
-        // The list omits some rules that make ours a duplicate, so the journal tracks the progress.
+        // The list omits some rules that make ours a duplicate, so the last step tracks the progress.
         let last_done = PROTOCOLS.iter().position(|protocol| {
             let step = step(protocol);
-            let failure = self.journal.failure(&step);
-            self.journal.succeeded(&step) || failure.is_some_and(failure::is_duplicate_rule)
+            let failure = self.last.failure(&step);
+            self.last.succeeded(&step) || failure.is_some_and(|it| failure::is_duplicate_rule(&it))
         });
         for protocol in &PROTOCOLS[last_done.map_or(0, |index| index + 1)..] {
             if rules.iter().any(|rule| opens(rule, protocol)) {
                 continue;
             }
             let call = creation(network, is_routed, protocol);
-            match self.journal.change(self.object, &step(protocol), &call) {
+            match jobs::start_repeatable(self.cloud, &step(protocol), &call) {
                 Err(error) if failure::is_duplicate_rule(&error) => {}
                 result => return result,
             }

@@ -43,7 +43,7 @@ impl NetworkPass<'_> {
             true
         })?;
 
-        ready!(self.tag(ResourceName::address(&address.ipaddress), &address.id)?);
+        ready!(self.tag(&ResourceName::address(&address.ipaddress), &address.id)?);
         self.balancer_rule(network, &address, port)
     }
 
@@ -74,6 +74,6 @@ impl NetworkPass<'_> {
             .with("publicipid", &address.id)
             .with("networkid", &network.id);
         let step = format!("create the balancer rule for {}:{port}", address.ipaddress);
-        self.journal.change(self.object, &step, &call)
+        self.start(&step, &call)
     }
 }

@@ -44,7 +44,7 @@ impl NetworkPass<'_> {
         network: &Network,
         address: Option<&PublicAddress>,
     ) -> Result<bool> {
-        let tags = self.tags(ResourceName::network(&network.name), &network.id)?;
+        let tags = self.tags(&ResourceName::network(&network.name), &network.id)?;
         let tag = self.cluster_tag(&tags)?;
         if tag.is_some() && tag == self.tag_by_uid()? {
             return Ok(false);

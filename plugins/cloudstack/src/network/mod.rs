@@ -13,23 +13,29 @@ mod teardown;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, ready, wait};
 
-pub use self::tags::{set_cluster_tag, with_cluster_tag};
-use crate::cloud::Cloud;
+pub use self::tags::{has_recorded_tag, set_cluster_tag};
+use crate::cloud::{Call, Cloud};
 use crate::cluster_objects::{self, Clusters};
-use crate::journal::{self, Journal};
+use crate::jobs::{self, Last};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
-use crate::{account_check, settings};
+use crate::settings;
 
 /// The state that the steps of one pass over an isolated network share.
 struct NetworkPass<'a> {
     object: &'a mut Subject<IsolatedNetwork>,
     cloud: &'a Cloud,
-    journal: Journal<'a>,
+    last: Last,
     domain: &'a Object<FailureDomain>,
-    zone_id: &'a str,
 }
 
 impl NetworkPass<'_> {
+    /// Saves the object, sends a call and ends the pass. The call is not repeated while it may
+    /// still take effect: an address passes to others, and a late call would then act on theirs.
+    fn start<T>(&mut self, step: &str, call: &Call) -> Result<Progress<T>> {
+        self.object.stage()?;
+        jobs::start(self.cloud, step, call)
+    }
+
     /// Lists the cluster's other isolated networks.
     fn siblings(&self) -> Result<Vec<Object<IsolatedNetwork>>> {
         let own = &self.object.metadata;
@@ -69,11 +75,7 @@ fn provision(object: &mut Subject<IsolatedNetwork>) -> Result<Progress> {
     }
     run_steps(object, &domain, |state| {
         let network = ready!(state.network()?);
-        state
-            .object
-            .status
-            .routing_mode
-            .clone_from(&network.ip4routing);
+        state.object.status.routing_mode = network.ip4routing.clone();
         if network.ip4routing.is_empty() {
             ready!(state.endpoint(&network, &mut clusters.infra)?);
         }
@@ -90,18 +92,12 @@ fn run_steps<T>(
     run: impl FnOnce(&mut NetworkPass) -> Result<Progress<T>>,
 ) -> Result<Progress<T>> {
     let cloud = Cloud::of(domain)?;
-    if object.spec.id.is_empty() && journal::has_entry(object) {
-        // On another backend, the last call would seem to have created nothing, and be dropped.
-        account_check::confirm(&object.metadata, &cloud)?;
-    }
-    let journal = Journal::open(object, &cloud)?;
-    ready!(journal.wait_until_idle()?);
+    let last = ready!(jobs::follow(&object.metadata, &object.spec.id, &cloud)?);
     run(&mut NetworkPass {
         object,
         cloud: &cloud,
-        journal,
+        last,
         domain,
-        zone_id: &domain.spec.zone.id,
     })
 }
 

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use capwasm_sdk::kube::{Api, Metadata, Operator, Resource, escape_key};
-use capwasm_sdk::{Done, Progress, Result, ready, wait};
+use capwasm_sdk::{Done, Progress, Result, operation, ready, wait};
 
 use super::NetworkPass;
+use crate::account_check;
 use crate::cloud::response_types::{Network, PublicAddress, Vpc};
 use crate::cloud::tenancy::Tagged;
 use crate::cloud::{Call, failure};
-use crate::journal;
-use crate::kinds::{CloudStackCluster, VpcSpec};
+use crate::kinds::{CloudStackCluster, IsolatedNetwork, VpcSpec};
 use crate::names::{self, CLUSTER_TAG_PREFIX, CREATED_TAG};
 
 /// This annotation keeps the cluster's tag stable when a move changes the cluster's UID.
@@ -24,11 +24,10 @@ pub enum ResourceKind {
 }
 
 /// Names a VPC, a network or an address, which may not exist yet.
-#[derive(Clone, Copy)]
-pub struct ResourceName<'a> {
+pub struct ResourceName {
     pub kind: ResourceKind,
     /// The name in the spec, or the IP of an address.
-    pub name: &'a str,
+    pub name: String,
 }
 
 /// The keys of a resource's tags.
@@ -42,11 +41,12 @@ pub fn recorded_cluster_tag(object: &Metadata) -> Option<&str> {
     object.annotations.get(CLUSTER_TAG).map(String::as_str)
 }
 
-/// Narrows a list to the objects whose annotation has one of these tags.
-pub fn with_cluster_tag<T>(objects: Api<T>, tags: &[String]) -> Api<T> {
+/// Whether a cluster of this namespace had one of these tags before a move or a restore.
+pub fn has_recorded_tag(tags: &[String]) -> Result<bool> {
     let path = format!("metadata.annotations.{}", escape_key(CLUSTER_TAG));
     let tags = Vec::from_iter(tags.iter().map(|tag| tag.as_str().into()));
-    objects.where_field(&path, Operator::In, &tags)
+    let networks = Api::<IsolatedNetwork>::new();
+    networks.where_field(&path, Operator::In, &tags).any()
 }
 
 impl ResourceKind {
@@ -59,7 +59,7 @@ impl ResourceKind {
     }
 }
 
-impl fmt::Display for ResourceName<'_> {
+impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let noun = match self.kind {
             ResourceKind::Vpc => "VPC",
@@ -70,30 +70,29 @@ impl fmt::Display for ResourceName<'_> {
     }
 }
 
-impl<'a> ResourceName<'a> {
-    pub fn vpc(spec: &'a VpcSpec) -> Self {
-        let name = if spec.name.is_empty() {
-            &spec.id
-        } else {
-            &spec.name
-        };
-        Self::new(ResourceKind::Vpc, name)
+impl ResourceName {
+    pub fn vpc(spec: &VpcSpec) -> Self {
+        match &*spec.name {
+            "" => Self::new(ResourceKind::Vpc, &spec.id),
+            name => Self::new(ResourceKind::Vpc, name),
+        }
     }
 
-    pub fn network(name: &'a str) -> Self {
+    pub fn network(name: &str) -> Self {
         Self::new(ResourceKind::Network, name)
     }
 
-    pub fn address(ip: &'a str) -> Self {
+    pub fn address(ip: &str) -> Self {
         Self::new(ResourceKind::Address, ip)
     }
 
-    pub fn new(kind: ResourceKind, name: &'a str) -> Self {
+    fn new(kind: ResourceKind, name: &str) -> Self {
+        let name = name.to_owned();
         Self { kind, name }
     }
 
-    /// Returns the name of the journal step that creates the resource.
-    pub fn creation(self) -> String {
+    /// Returns the name of the operation that creates the resource.
+    pub fn creation(&self) -> String {
         match self.kind {
             ResourceKind::Address => format!("associate {self}"),
             _ => format!("create {self}"),
@@ -116,36 +115,33 @@ impl Tags {
 
 impl NetworkPass<'_> {
     /// Sends the call that creates a resource, and ends the pass.
-    pub fn create<T>(&mut self, resource: ResourceName, call: &Call) -> Result<Progress<T>> {
+    pub fn create<T>(&mut self, resource: &ResourceName, call: &Call) -> Result<Progress<T>> {
         let step = resource.creation();
-        ready!(self.journal.check_may_send(&step)?);
+        ready!(operation::check(&step)?);
+        account_check::record_for_creation(&mut self.object.metadata, self.cloud)?;
         if matches!(resource.kind, ResourceKind::Address) {
-            self.claim(resource, resource.name);
+            self.claim(resource, &resource.name);
         } else {
             // Earlier releases claimed it by name. This call sets the mark instead.
-            self.drop_claim(resource);
+            self.drop_claim(resource.kind);
         }
-        let reply = self.journal.create(self.object, &step, call);
-        if reply.as_ref().is_err_and(failure::is_refusal) {
+        let started = self.start(&step, call);
+        if started.as_ref().is_err_and(failure::is_refusal) {
             // A resource that appears under that name later belongs to someone else.
-            self.drop_claim(resource);
+            self.drop_claim(resource.kind);
         }
-        ready!(reply?);
-        journal::wait_for_new_job(&step)
+        started
     }
 
     /// Tags a claimed resource as created by a provider, and adds the cluster's tag to any resource
     /// that a provider created.
-    pub fn tag(&mut self, resource: ResourceName, id: &str) -> Result<Progress> {
+    pub fn tag(&mut self, resource: &ResourceName, id: &str) -> Result<Progress> {
         let tags = self.tags(resource, id)?;
         // The original provider puts no cluster tag on an address, and a takeover must change
         // nothing.
         let is_from_original_provider =
             matches!(resource.kind, ResourceKind::Address) && tags.clusters().next().is_none();
-        if is_from_original_provider && !self.claims(resource) {
-            return Ok(Done(()));
-        }
-        if !tags.has(CREATED_TAG) && !self.claims(resource) {
+        if (is_from_original_provider || !tags.has(CREATED_TAG)) && !self.claims(resource) {
             return Ok(Done(()));
         }
         let Some(cluster_tag) = self.cluster_tag(&tags)? else {
@@ -155,24 +151,26 @@ impl NetworkPass<'_> {
         let mut missing = vec![CREATED_TAG, &cluster_tag];
         missing.retain(|key| !tags.has(key));
         if missing.is_empty() {
-            self.drop_claim(resource);
+            self.drop_claim(resource.kind);
             return Ok(Done(()));
         }
         let call = tagging("createTags", resource, id, &missing);
-        self.journal
-            .change(self.object, &format!("tag {resource}"), &call)
+        self.start(&format!("tag {resource}"), &call)
     }
 
-    pub fn untag<T>(&mut self, resource: ResourceName, id: &str, key: &str) -> Result<Progress<T>> {
+    pub fn untag<T>(
+        &mut self,
+        resource: &ResourceName,
+        id: &str,
+        key: &str,
+    ) -> Result<Progress<T>> {
         let call = tagging("deleteTags", resource, id, &[key]);
-        let step = format!("remove the tag {key} from {resource}");
-        self.journal.change(self.object, &step, &call)
+        self.start(&format!("remove the tag {key} from {resource}"), &call)
     }
 
-    pub fn tags(&self, resource: ResourceName, id: &str) -> Result<Tags> {
-        self.cloud
-            .tag_keys(resource.kind.resource_type(), id)
-            .map(Tags)
+    pub fn tags(&self, resource: &ResourceName, id: &str) -> Result<Tags> {
+        let keys = self.cloud.tag_keys(resource.kind.resource_type(), id)?;
+        Ok(Tags(keys))
     }
 
     /// Returns the cluster's tag. An object from the original provider does not record it, and may
@@ -204,7 +202,7 @@ impl NetworkPass<'_> {
     }
 }
 
-fn tagging(command: &'static str, resource: ResourceName, id: &str, keys: &[&str]) -> Call {
+fn tagging(command: &'static str, resource: &ResourceName, id: &str, keys: &[&str]) -> Call {
     let call = Call::new(command)
         .with("resourceids", id)
         .with("resourcetype", resource.kind.resource_type());

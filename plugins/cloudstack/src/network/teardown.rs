@@ -9,17 +9,18 @@ use crate::cloud::response_types::PublicAddress;
 use crate::cloud::{Call, failure};
 use crate::kinds::IsolatedNetwork;
 use crate::names::CREATED_TAG;
-use crate::{account_check, journal};
+use crate::{account_check, jobs};
 
-/// Whether the object has nothing in CloudStack, and so can be deleted without credentials.
+/// Whether the object has nothing in CloudStack, and so can be deleted without credentials. It
+/// records its backend before it creates anything, and may do so long before it records an ID.
 pub fn has_no_resources(object: &Subject<IsolatedNetwork>) -> bool {
     let is_claimed = |kind| claims::claimed(&object.metadata, kind).is_some();
     object.spec.id.is_empty()
         && object.spec.vpc().is_none_or(|vpc| vpc.id.is_empty())
-        && ![ResourceKind::Vpc, ResourceKind::Network]
-            .into_iter()
-            .any(is_claimed)
-        && !journal::has_entry(object)
+        && !is_claimed(ResourceKind::Vpc)
+        && !is_claimed(ResourceKind::Network)
+        && !account_check::was_recorded(&object.metadata)
+        && !jobs::has_operation(&object.metadata)
 }
 
 impl NetworkPass<'_> {
@@ -29,6 +30,8 @@ impl NetworkPass<'_> {
         // This call and the check at the end both fail while the server wrongly returns empty
         // lists. That protects the lookups in between, which decide what is left behind.
         self.cloud.current_owner()?;
+        // The next call would replace the record of one that may yet create something.
+        ready!(self.last.wait_for_effect()?);
         let vpc = self.find_vpc()?;
         let vpc_spec = self.object.spec.vpc().cloned();
         // A tier's name means nothing without its VPC.
@@ -54,24 +57,21 @@ impl NetworkPass<'_> {
             }
             match address {
                 Some(address) => ready!(self.release(&address, own_vms)?),
-                None => ready!(self.wait_for_pending_creation(ResourceKind::Address)?),
+                None => self.drop_claim(ResourceKind::Address),
             }
-            let name = self.object.spec.name.clone();
-            let resource = ResourceName::network(&name);
-            ready!(
-                self.delete(resource, &network.id, "deleteNetwork")
-                    .map_err(with_hint)?
-            );
+            let resource = ResourceName::network(&self.object.spec.name);
+            let deleted = self.delete(&resource, &network.id, "deleteNetwork");
+            ready!(deleted.map_err(with_hint)?);
         } else {
-            ready!(self.wait_for_pending_creation(ResourceKind::Network)?);
+            self.drop_claim(ResourceKind::Network);
         }
         match vpc.zip(vpc_spec) {
             // The cluster has one tag on it, for all its tiers.
             Some((vpc, _)) if self.is_still_needed(&vpc.id)? => {}
             Some((vpc, spec)) => {
-                ready!(self.delete(ResourceName::vpc(&spec), &vpc.id, "deleteVPC")?)
+                ready!(self.delete(&ResourceName::vpc(&spec), &vpc.id, "deleteVPC")?)
             }
-            None => ready!(self.wait_for_pending_creation(ResourceKind::Vpc)?),
+            None => self.drop_claim(ResourceKind::Vpc),
         }
         account_check::confirm(&self.object.metadata, self.cloud)?;
         Ok(Done(Gone))
@@ -83,32 +83,14 @@ impl NetworkPass<'_> {
         }))
     }
 
-    /// Waits while an earlier call may still create a resource that was not found.
-    fn wait_for_pending_creation(&mut self, kind: ResourceKind) -> Result<Progress> {
-        let spec = &self.object.spec;
-        let name = match kind {
-            ResourceKind::Vpc => spec.vpc().map(|vpc| &*vpc.name),
-            ResourceKind::Network => Some(&*spec.name),
-            ResourceKind::Address => claims::claimed(&self.object.metadata, kind),
-        };
-        if let Some(name) = name.map(str::to_owned) {
-            let resource = ResourceName::new(kind, &name);
-            if self.journal.was_attempted(&resource.creation()) {
-                ready!(self.journal.wait_until_settled()?);
-            }
-            self.drop_claim(resource);
-        }
-        Ok(Done(()))
-    }
-
     /// Removes the cluster's tag, and returns whether this object should then delete the resource.
-    fn remove_cluster_tag(&mut self, resource: ResourceName, id: &str) -> Result<Progress<bool>> {
+    fn remove_cluster_tag(&mut self, resource: &ResourceName, id: &str) -> Result<Progress<bool>> {
         let tags = self.tags(resource, id)?;
         if tags.clusters().next().is_some() {
             if let Some(own) = self.cluster_tag(&tags)?.filter(|own| tags.has(own)) {
                 return self.untag(resource, id, &own);
             }
-            self.drop_claim(resource);
+            self.drop_claim(resource.kind);
             return Ok(Done(false));
         }
         Ok(Done(tags.has(CREATED_TAG) || self.claims(resource)))
@@ -116,7 +98,7 @@ impl NetworkPass<'_> {
 
     /// Releases the address. If it seems to serve another cluster, it stays, once `own_vms` is done.
     fn release(&mut self, address: &PublicAddress, own_vms: Progress) -> Result<Progress> {
-        let resource = ResourceName::address(&address.ipaddress);
+        let resource = &ResourceName::address(&address.ipaddress);
         let id = &address.id;
         if !ready!(self.remove_cluster_tag(resource, id)?) {
             return Ok(Done(()));
@@ -127,22 +109,20 @@ impl NetworkPass<'_> {
         // Its tags would outlast the release, and mislead the next holder.
         if self.tags(resource, id)?.has(CREATED_TAG) {
             self.claim(resource, &address.ipaddress);
-            self.object.save()?;
             return self.untag(resource, id, CREATED_TAG);
         }
         if address.issourcenat {
             // A source NAT address is released together with its network.
-            self.drop_claim(resource);
+            self.drop_claim(resource.kind);
             return Ok(Done(()));
         }
         let call = Call::new("disassociateIpAddress").with("id", id);
-        self.journal
-            .change(self.object, &format!("release {resource}"), &call)
+        self.start(&format!("release {resource}"), &call)
     }
 
     fn delete(
         &mut self,
-        resource: ResourceName,
+        resource: &ResourceName,
         id: &str,
         command: &'static str,
     ) -> Result<Progress> {
@@ -153,15 +133,14 @@ impl NetworkPass<'_> {
         self.claim(resource, id);
         self.object.save()?;
         let call = Call::new(command).with("id", id);
-        self.journal
-            .change(self.object, &format!("delete {resource}"), &call)
+        jobs::start_repeatable(self.cloud, &format!("delete {resource}"), &call)
     }
 }
 
 /// Adds the likely cause to a failed `deleteNetwork`. The server gives none, and an ordinary user
 /// cannot list destroyed VMs.
 fn with_hint(error: Error) -> Error {
-    if error.status() == Some(530) && failure::message_contains(&error, "deleteNetwork") {
+    if error.reason() == "CloudStackError" && failure::message_contains(&error, "deleteNetwork") {
         error.context("VMs that are destroyed but not expunged may hold the network")
     } else {
         error

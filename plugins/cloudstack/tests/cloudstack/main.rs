@@ -18,4 +18,5 @@ mod projects;
 mod quotas;
 mod server_versions;
 mod state_checker;
+mod upgrades;
 mod world;

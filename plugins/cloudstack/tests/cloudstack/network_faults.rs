@@ -130,3 +130,18 @@ fn a_free_address_that_is_refused_is_followed_by_another() {
     assert_eq!(endpoint_host(&cluster), address.ip.to_string());
     w.assert_leaves_nothing(MAIN, &before);
 }
+
+#[test]
+fn a_new_network_is_deleted_although_the_pass_that_learnt_of_it_failed() {
+    let w = World::empty();
+    let before = w.sim.cloud().holdings();
+    w.add_cluster_at(MAIN, "", [w.isolated_domain(FD1)]);
+    w.wait_cloud("a network", |cloud| isolated_networks(cloud).count() == 1);
+    // The first of these calls comes before the pass reads its operation, and the second after.
+    let second = Calls::to("listUsers").nth(2);
+    let failure = w.sim.inject(second, Effect::Fail(530));
+    w.delete(ISOLATED_NETWORK, MAIN_NETWORK);
+    w.delete(CLUSTER, MAIN);
+    w.wait_hits(&failure, 1);
+    w.assert_leaves_nothing(MAIN, &before);
+}
