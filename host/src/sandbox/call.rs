@@ -301,6 +301,9 @@ pub struct HttpRequest {
     pub body: Vec<u8>,
     pub timeout: Option<Duration>,
     pub ca_pem: Option<String>,
+    /// Whether `ca_pem` replaces the system's authorities.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_ca: bool,
     pub skip_tls_verification: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_certificate: Option<ClientCertificate>,

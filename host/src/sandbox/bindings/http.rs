@@ -54,7 +54,17 @@ impl wit::HostRequest for Guest {
     }
 
     async fn trust_ca(&mut self, request: Request, pem: String) -> Result<()> {
-        self.update(&request, pem.len(), |request| request.ca_pem = Some(pem))
+        self.update(&request, pem.len(), |request| {
+            request.ca_pem = Some(pem);
+            request.only_ca = false;
+        })
+    }
+
+    async fn trust_only_ca(&mut self, request: Request, pem: String) -> Result<()> {
+        self.update(&request, pem.len(), |request| {
+            request.ca_pem = Some(pem);
+            request.only_ca = true;
+        })
     }
 
     async fn skip_tls_verification(&mut self, request: Request) -> Result<()> {

@@ -30,6 +30,8 @@ const FINGERPRINT_LABELS: [&str; 3] =
 pub enum Trust {
     /// The system's authorities, and any in this PEM text.
     Authorities(Option<String>),
+    /// Only the authorities in this PEM text.
+    OnlyAuthorities(String),
     /// Only the certificates with these fingerprints.
     Pinned(Vec<Digest>),
     Anyone,
@@ -46,7 +48,10 @@ impl Trust {
             }
             Some(pin) => parse_pin(pin).map(Self::Pinned),
             None if request.skip_tls_verification => Ok(Self::Anyone),
-            None => Ok(Self::Authorities(request.ca_pem.clone())),
+            None => Ok(match request.ca_pem.clone() {
+                Some(pem) if request.only_ca => Self::OnlyAuthorities(pem),
+                pem => Self::Authorities(pem),
+            }),
         }
     }
 
@@ -58,7 +63,12 @@ impl Trust {
             .expect("ring supports the default versions");
         let pins = match self {
             Self::Authorities(pem) => {
-                return Ok(builder.with_root_certificates(roots(pem.as_deref())?));
+                let roots = with_authorities(SYSTEM_ROOTS.clone(), pem.as_deref())?;
+                return Ok(builder.with_root_certificates(roots));
+            }
+            Self::OnlyAuthorities(pem) => {
+                let roots = with_authorities(RootCertStore::empty(), Some(pem))?;
+                return Ok(builder.with_root_certificates(roots));
             }
             Self::Pinned(pins) => Some(pins.clone()),
             Self::Anyone => None,
@@ -70,8 +80,7 @@ impl Trust {
     }
 }
 
-fn roots(text: Option<&str>) -> CallResult<RootCertStore> {
-    let mut roots = SYSTEM_ROOTS.clone();
+fn with_authorities(mut roots: RootCertStore, text: Option<&str>) -> CallResult<RootCertStore> {
     if let Some(text) = text {
         let certificates = pem::certificates(text).unwrap_or_default();
         let (added, refused) = roots.add_parsable_certificates(certificates);
