@@ -139,6 +139,7 @@ func TestAnUntypedChildIsAdoptedCreatedPatchedAndDeleted(t *testing.T) {
 		rack.Adopt(child)
 		equal(t, untyped.Create(ctx, child), nil)
 		equal(t, errors.Is(untyped.Create(ctx, child), capwasm.ErrAlreadyExists), true)
+		equal(t, must(untyped.CreateIfAbsent(ctx, child)), false)
 		equal(t, untyped.Patch(ctx, child, map[string]any{"spec": map[string]any{"note": "patched"}}), nil)
 		child.Content["spec"].(map[string]any)["spare"] = Slot{Name: "x"}
 		equal(t, untyped.Update(ctx, child), nil)
@@ -219,4 +220,25 @@ func TestSecretsAreTrimmedAndTheirErrorsNamed(t *testing.T) {
 		equal(t, result.Reason, c.reason)
 		mentions(t, result.Message, c.message)
 	}
+}
+
+func TestAnObjectThatCannotBeReadIsUpdatedAgainWithoutAConflict(t *testing.T) {
+	conditional := shelves.IfUnchanged()
+	host := load(t, capwasm.Plugin{
+		Controllers: []*capwasm.Controller{capwasm.NewController(rackKind, capwasm.Reconciler[*Rack]{
+			Reconcile: func(ctx context.Context, _ *capwasm.Pass, _ *Rack) error {
+				shelf := must(shelves.List(ctx))[0]
+				for _, note := range []string{"first", "second", "second"} {
+					shelf.Spec.Note = note
+					equal(t, conditional.Update(ctx, shelf), nil)
+				}
+				return nil
+			},
+		})},
+		Permissions: capwasm.Permissions{Management: []capwasm.Rule{shelfKind.Rule(capwasm.VerbList, capwasm.VerbPatch)}},
+	})
+	host.Management.Add(rackKind, subject, `{}`)
+	host.Management.Add(shelfKind, "dc/s", `{}`)
+	equal(t, finish(t, host).Calls, []string{"list Shelf", "patch Shelf dc/s", "patch Shelf dc/s"})
+	equal(t, host.Management.Field("Shelf", "dc/s", "spec.note"), `"second"`)
 }

@@ -3,8 +3,6 @@ package capwasm
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
@@ -101,11 +99,6 @@ func newController(kind Kind, run func(context.Context, *Pass) error) *Controlle
 }
 
 func (r Reconciler[T]) run(ctx context.Context, pass *Pass) error {
-	subject, err := read[T](host.Current().Subject(), nil)
-	if err != nil {
-		return err
-	}
-	pass.subject = subject
 	step := r.Reconcile
 	switch host.Current().Phase() {
 	case host.Deleting:
@@ -113,53 +106,12 @@ func (r Reconciler[T]) run(ctx context.Context, pass *Pass) error {
 	case host.Paused:
 		step = r.Paused
 	}
-	if step == nil {
-		return nil
-	}
-	err = step(ctx, pass, subject)
-	unstaged := pass.stage()
-	switch {
-	case unstaged == nil:
-		return err
-	case outcomeOf(err).Ending == host.Failed:
-		return fmt.Errorf("%w; then cannot record the changes: %w", err, unstaged)
-	default:
-		return fmt.Errorf("cannot record the changes: %w", unstaged)
-	}
-}
-
-// Save writes the subject's changes so far to the API server. Call it before a side effect that the
-// next pass must know about, even after a crash. Afterwards the subject holds the stored object.
-// Its maps, slices and pointers are then new ones.
-func (p *Pass) Save(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := p.stage(); err != nil {
-		return err
-	}
-	if err := host.Current().Save(); err != nil || p.subject == nil {
-		return fromHost(err)
-	}
-	return readInto(p.subject, host.Current().Subject(), nil)
-}
-
-func (p *Pass) stage() error {
-	if p.subject == nil {
-		return nil
-	}
-	edits, err := editsOf(p.subject)
-	if err != nil || len(edits) == 0 {
-		return err
-	}
-	data, err := json.Marshal(edits)
-	if err != nil {
-		return err
-	}
-	if err := host.Current().Stage(data); err != nil {
-		return fromHost(err)
-	}
-	return p.subject.object().markSent(edits)
+	return Edit(pass, func(subject T) error {
+		if step == nil {
+			return nil
+		}
+		return step(ctx, pass, subject)
+	})
 }
 
 func (c *Controller) describe() any {

@@ -48,6 +48,11 @@ func TestOnlyTheEditsOfASubjectAreWritten(t *testing.T) {
 			func(r *Rack) { r.Spec.Spare = Slot{} },
 			"spec", `{}`,
 		},
+		"a struct that becomes zero in an item keeps what others wrote": {
+			`{"spec": {"bays": [{"name": "a", "slot": {"used": true, "x": 1}}, {"name": "b", "slot": {"used": true}}]}}`,
+			func(r *Rack) { r.Spec.Bays[0].Slot, r.Spec.Bays[1].Slot = Slot{}, Slot{} },
+			"spec.bays", `[{"name": "a", "slot": {"x": 1}}, {"name": "b"}]`,
+		},
 		"labels can be added where there were none": {
 			`{}`,
 			func(r *Rack) { r.Labels["a"] = "b" },

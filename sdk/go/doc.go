@@ -6,8 +6,11 @@
 // Each pass over an object runs in a fresh instance, and runs again when something that it
 // read changes. It ends with nil when all is done, with [Wait] or [Poll], or with a failure.
 //
-// net/http's default client and transport send through the host; see [Transport]. Packages
-// log and log/slog write to the host's log. Package capwasmtest runs a plugin natively.
+// For a change in the backend that takes effect later, see [Operation]. Passes can also keep
+// [Pass.State], take a [Pass.Lock], share a [Fetch] and call [Pass.ClaimAddress].
+//
+// net/http's clients and transports send through the host; see [Transport]. Packages log and
+// log/slog write to the host's log. Package capwasmtest runs a plugin natively.
 //
 // # Struct tags
 //

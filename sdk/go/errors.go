@@ -43,7 +43,11 @@ const (
 	CodeUnknownOutcome Code = "unknown-outcome" // the request was sent, and may have taken effect
 	CodeNotOwner       Code = "not-owner"       // the machine or resource is not the subject's
 	CodeWrongBackend   Code = "wrong-backend"   // another installation holds the subject's resources
+	CodeFailed         Code = "failed"          // an earlier attempt has failed, and the host arranges the next
 )
+
+// codePending is no failure, and reaches the plugin as a [Waiting].
+const codePending Code = "pending"
 
 // These errors are targets for [errors.Is]. They apply to Kubernetes objects; for HTTP requests,
 // see [Error.Status].
@@ -127,7 +131,12 @@ func fromHost(err error) error {
 		return err
 	}
 	code := Code(failure.Code)
-	if reasons[code] == "" {
+	switch {
+	case code == codePending:
+		return Wait(failure.Reason, failure.Message)
+	case code == CodeFailed:
+		return &Error{Reason: failure.Reason, Err: errors.New(failure.Message), NoRetry: true, Code: code}
+	case reasons[code] == "":
 		code = CodeUnknownOutcome
 	}
 	reason := reasons[code]

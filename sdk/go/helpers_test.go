@@ -17,6 +17,7 @@ type Rack struct {
 		Size   int64                 `json:"size" default:"42"`
 		Note   string                `json:"note,omitempty"`
 		Slots  []Slot                `json:"slots,omitempty"`
+		Bays   []Bay                 `json:"bays,omitempty"`
 		Holder *Slot                 `json:"holder,omitempty"`
 		Spare  Slot                  `json:"spare,omitzero"`
 		Picks  capwasm.LabelSelector `json:"picks,omitzero"`
@@ -29,6 +30,11 @@ type Rack struct {
 type Slot struct {
 	Name string `json:"name,omitempty"`
 	Used bool   `json:"used,omitempty"`
+}
+
+type Bay struct {
+	Name string `json:"name"`
+	Slot Slot   `json:"slot,omitzero"`
 }
 
 const subject = "dc/r1"

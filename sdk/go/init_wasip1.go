@@ -9,6 +9,6 @@ import (
 // This runs before Register, because some packages copy the default transport or logger while they
 // initialise.
 func init() {
-	routeDefaultTransport()
+	routeTransports()
 	slog.SetDefault(slog.New(hostHandler{}))
 }

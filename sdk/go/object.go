@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 	"capwasm.cluster.x-k8s.io/capwasm/internal/patch"
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
@@ -102,21 +103,6 @@ func (o *Object) stored() (tree patch.Object) {
 	return tree
 }
 
-// markSent applies a sent patch to the remembered copy of the object, so that it is not sent again.
-func (o *Object) markSent(sent patch.Object) error {
-	data, err := json.Marshal(patch.Apply(o.stored(), sent))
-	if err != nil {
-		return err
-	}
-	var updated origin
-	if o.origin != nil {
-		updated = *o.origin
-	}
-	updated.stored = data
-	o.origin = &updated
-	return nil
-}
-
 // Unstructured is an object of any kind.
 type Unstructured struct {
 	Object
@@ -181,28 +167,50 @@ func encode(resource Resource) (tree patch.Object, _ error) {
 	return tree, nil
 }
 
-// editsOf returns the edits since resource was read, as a merge patch. Decoding it again is cheaper
-// than keeping a copy, because few objects are ever written.
-func editsOf(resource Resource) (patch.Object, error) {
+// versionsOf returns the part of resource that its type models, before and after its edits. Those
+// are the edits since it was read, unless since is a later version.
+func versionsOf(resource Resource, since patch.Object) (before, after patch.Object, err error) {
 	stored := resource.object().stored()
+	if before = since; before == nil {
+		if before, err = unedited(resource, stored); err != nil {
+			return nil, nil, err
+		}
+	}
+	if after, err = encode(resource); err != nil {
+		return nil, nil, err
+	}
+	patch.KeepEmptied(reflect.TypeOf(resource), stored, before, after)
+	return before, after, nil
+}
+
+// unedited decodes the object again. That is cheaper than keeping a copy, because few objects are
+// ever written.
+func unedited(resource Resource, stored patch.Object) (patch.Object, error) {
 	data, err := json.Marshal(stored)
 	if err != nil {
 		return nil, err
 	}
-	unedited, decode := newLike(resource), shape.Unmarshal
+	fresh, decode := newLike(resource), shape.Unmarshal
 	if resource.object().isRead() {
 		decode = shape.Decode // It got the defaults then.
 	}
-	if err := decode(data, unedited); err != nil {
+	if err := decode(data, fresh); err != nil {
 		return nil, err
 	}
-	before, err := encode(unedited)
-	if err != nil {
+	return encode(fresh)
+}
+
+// encodeEdit returns nil if the two versions are equal.
+func encodeEdit(before, after patch.Object) (_ *host.Edit, err error) {
+	if reflect.DeepEqual(before, after) {
+		return nil, nil
+	}
+	var edit host.Edit
+	if edit.Before, err = json.Marshal(before); err != nil {
 		return nil, err
 	}
-	after, err := encode(resource)
-	if err != nil {
+	if edit.After, err = json.Marshal(after); err != nil {
 		return nil, err
 	}
-	return patch.Diff(reflect.TypeOf(resource), stored, before, after), nil
+	return &edit, nil
 }

@@ -13,7 +13,7 @@ import (
 // What is set on it is staged. The host writes it when the pass returns, in the fields that the
 // installed CRD has for it, and only where it differs from what is stored. A panic discards it.
 type Pass struct {
-	subject Resource // nil for a provider
+	subjects []*openSubject // the copies that [Edit] has open
 }
 
 // Settings decodes the plugin's settings, with Secret references resolved, into a pointer.

@@ -1,5 +1,10 @@
 package capwasm
 
+import (
+	"encoding/json"
+	"slices"
+)
+
 // Permissions are the permissions that a plugin requests. "capwasm pack" copies them into
 // plugin.yaml.
 type Permissions struct {
@@ -19,6 +24,25 @@ type Permissions struct {
 	Readers []string `json:"readers,omitempty"`
 	// ClusterReaders are the users that [Pass.SetReader] may name for a cluster-scoped subject.
 	ClusterReaders []string `json:"clusterReaders,omitempty"`
+	// Addresses adds the rules that [Pass.ClaimAddress] needs to Management.
+	Addresses bool `json:"-"`
+	// Nodes adds the rule that [Pass.SetNodeProviderID] needs to Workload.
+	Nodes bool `json:"-"`
+}
+
+// MarshalJSON implements [json.Marshaler]. It writes Addresses and Nodes as their rules.
+func (p Permissions) MarshalJSON() ([]byte, error) {
+	if p.Addresses {
+		const group = "ipam.cluster.x-k8s.io"
+		p.Management = append(slices.Clip(p.Management),
+			Kind{Group: group, Name: "IPAddressClaim"}.Rule(VerbGet, VerbCreate, VerbPatch),
+			Kind{Group: group, Name: "IPAddress"}.Rule(VerbGet))
+	}
+	if p.Nodes {
+		p.Workload = append(slices.Clip(p.Workload), Kind{Name: "Node"}.Rule(VerbGet, VerbList, VerbPatch))
+	}
+	type withoutMethods Permissions
+	return json.Marshal(withoutMethods(p))
 }
 
 // Rule allows verbs on resources. [Kind.Rule] makes the usual one.

@@ -31,6 +31,8 @@ type Plugin struct {
 	// Rivals are the leader Leases, as NAME or NAMESPACE/NAME, of the controllers that this plugin
 	// replaces. The plugin stays idle while any of them is being renewed.
 	Rivals []string
+	// Operations sets the pace of the plugin's operations. See [Operation].
+	Operations OperationTiming
 }
 
 // Register exports a plugin. Call it from init, since main never runs.
@@ -38,7 +40,7 @@ type Plugin struct {
 // build runs before every pass, and when the plugin is loaded or inspected. It cannot call the
 // host. Its argument holds the settings, as [Pass.Settings] reads them; use struct{} for none.
 func Register[Settings any](build func(Settings) (*Plugin, error)) {
-	routeDefaultTransport()
+	routeTransports()
 	host.Registered = guest(func(data []byte) (*Plugin, error) {
 		var settings Settings
 		if err := decodeSettings(data, &settings); err != nil {
@@ -105,7 +107,7 @@ func (p *Plugin) describe() ([]byte, error) {
 		}
 		kinds = append(kinds, kind)
 	}
-	return json.Marshal(map[string]any{
+	description := map[string]any{
 		"format":              1,
 		"name":                p.Name,
 		"version":             p.Version,
@@ -115,5 +117,9 @@ func (p *Plugin) describe() ([]byte, error) {
 		"cededFinalizers":     append([]string{}, p.CededFinalizers...),
 		"rivals":              append([]string{}, p.Rivals...),
 		"kinds":               kinds,
-	})
+	}
+	if p.Operations != (OperationTiming{}) {
+		description["operations"] = p.Operations.describe()
+	}
+	return json.Marshal(description)
 }

@@ -13,8 +13,8 @@ import (
 // which the CRD and its template are generated.
 //
 // Both methods are called repeatedly, and an earlier call may have been interrupted at any point.
-// Always check what exists before you create anything. A provider that must write fields of its own
-// is a [Reconciler] instead.
+// Always check what exists before you create anything. Use an [Operation] for a change that takes
+// effect later, and [Pass.SetState] for what a later pass must know.
 type MachineProvider interface {
 	// Provision creates the machine if necessary, and reports its state. The host first calls it
 	// once the Cluster's infrastructure is provisioned, the bootstrap data exists and the finalizer
@@ -27,7 +27,7 @@ type MachineProvider interface {
 
 // Machine is an infrastructure machine to provision or remove.
 type Machine struct {
-	// Metadata is the infrastructure machine's metadata. Edits of it are not written.
+	// Metadata is the infrastructure machine's metadata. To change it, use [Edit].
 	Metadata
 	*Pass
 	// ProviderID is the ID that an earlier pass reported. Resources may exist even if it is empty.
@@ -42,6 +42,23 @@ type Instance struct {
 	Addresses []Address
 	// FailureDomain is the failure domain in which the machine was placed, if known.
 	FailureDomain string
+}
+
+// Publish reports the machine as provisioned now. Returning the instance from Provision does the
+// same, so call this only if the pass goes on to a step that may wait, such as a clean-up.
+func (m *Machine) Publish(instance Instance) error {
+	if err := m.SetProviderID(instance.ProviderID); err != nil {
+		return err
+	}
+	if err := m.SetAddresses(instance.Addresses); err != nil {
+		return err
+	}
+	if instance.FailureDomain != "" {
+		if err := m.SetFailureDomain(instance.FailureDomain); err != nil {
+			return err
+		}
+	}
+	return m.SetProvisioned()
 }
 
 // ClusterProvider creates and deletes the infrastructure that a cluster's machines share, such as a
@@ -59,7 +76,7 @@ type ClusterProvider interface {
 // Cluster is an infrastructure cluster to provision or remove.
 type Cluster struct {
 	// Metadata is the infrastructure cluster's metadata. Its name may differ from its Cluster's.
-	// Edits of it are not written.
+	// To change it, use [Edit].
 	Metadata
 	*Pass
 	// Endpoint is the endpoint that an earlier pass reported or the user set. It is zero while it
@@ -123,18 +140,7 @@ func runMachine[P MachineProvider](ctx context.Context, pass *Pass) error {
 	if err != nil {
 		return err
 	}
-	if err := pass.SetProviderID(instance.ProviderID); err != nil {
-		return err
-	}
-	if err := pass.SetAddresses(instance.Addresses); err != nil {
-		return err
-	}
-	if instance.FailureDomain != "" {
-		if err := pass.SetFailureDomain(instance.FailureDomain); err != nil {
-			return err
-		}
-	}
-	return pass.SetProvisioned()
+	return machine.Publish(instance)
 }
 
 func runCluster[P ClusterProvider](ctx context.Context, pass *Pass) error {

@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -79,18 +80,58 @@ func TestTheFakeHostChecksTLSOptions(t *testing.T) {
 	expectTLS(t, server, &capwasm.Transport{PinnedCertificate: pin}, "http://cloud.test", "needs an https URL")
 }
 
-func TestTheDefaultTransportsTLSConfigIsAppliedOrRefused(t *testing.T) {
+func poolOf(pairs ...keyPair) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, pair := range pairs {
+		pool.AppendCertsFromPEM([]byte(pair.certificate))
+	}
+	return pool
+}
+
+// directCall calls the method of the concrete type, as a struct that embeds a transport does.
+type directCall struct{ *http.Transport }
+
+func TestEveryTransportsTLSConfigIsHonouredOrRefused(t *testing.T) {
 	server, ann := selfSigned("cloud.test"), selfSigned("ann")
 	certificate := must(tls.X509KeyPair([]byte(ann.certificate), []byte(ann.key)))
+	constrained := x509.NewCertPool()
+	constrained.AddCertWithConstraint(certificate.Leaf, func([]*x509.Certificate) error { return nil })
+	inPass(t, nil) // Registering routes the transports.
 	standard := http.DefaultTransport.(*http.Transport)
 	defer func(config *tls.Config) { standard.TLSClientConfig = config }(standard.TLSClientConfig)
-	for want, config := range map[string]*tls.Config{
-		"reached inner.test as ann":     {InsecureSkipVerify: true, ServerName: "inner.test", Certificates: []tls.Certificate{certificate}},
-		"cannot choose":                 {Certificates: []tls.Certificate{certificate, certificate}},
-		"Transport's PinnedCertificate": {InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error { return nil }},
-		"cannot read RootCAs":           {RootCAs: x509.NewCertPool()},
-	} {
-		standard.TLSClientConfig = config
-		expectTLS(t, server, standard, cloud, want)
+	var secureSuites []uint16
+	for _, suite := range tls.CipherSuites() {
+		secureSuites = append(secureSuites, suite.ID)
 	}
+	for want, config := range map[string]*tls.Config{
+		"reached inner.test as ann": {InsecureSkipVerify: true, ServerName: "inner.test", Certificates: []tls.Certificate{certificate}},
+		"reached cloud.test":        {RootCAs: poolOf(ann, server), MinVersion: tls.VersionTLS12, CipherSuites: secureSuites, NextProtos: []string{"h2", "http/1.1"}},
+		"UnknownIssuer":             {RootCAs: poolOf(ann)},
+		"not inner.test":            {RootCAs: poolOf(server), ServerName: "inner.test"},
+		"RootCAs has no":            {RootCAs: poolOf()},
+		"has a constraint":          {RootCAs: constrained},
+		"cannot choose":             {Certificates: []tls.Certificate{certificate, certificate}},
+		"PinnedCertificate":         {InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error { return nil }},
+		"MinVersion":                {MinVersion: tls.VersionTLS13},
+		"MaxVersion":                {MaxVersion: tls.VersionTLS12},
+		"CipherSuites":              {CipherSuites: []uint16{tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384}},
+		"CurvePreferences":          {CurvePreferences: []tls.CurveID{tls.CurveP384}},
+		"NextProtos":                {NextProtos: []string{"h2"}},
+		"EncryptedClientHello":      {EncryptedClientHelloConfigList: []byte{0}},
+		"Time":                      {Time: time.Now},
+	} {
+		clone := standard.Clone()
+		standard.TLSClientConfig, clone.TLSClientConfig = config, config
+		for _, transport := range []http.RoundTripper{standard, directCall{standard}, clone, &http.Transport{TLSClientConfig: config}} {
+			expectTLS(t, server, transport, cloud, want)
+		}
+		expectTLS(t, server, directCall{clone}, cloud, "cannot see the TLSClientConfig")
+	}
+}
+
+func TestATransportWithAProxyOrItsOwnHandshakeIsRefused(t *testing.T) {
+	server := selfSigned("cloud.test")
+	proxy := http.ProxyURL(must(url.Parse("http://127.0.0.1:1")))
+	expectTLS(t, server, &http.Transport{Proxy: proxy}, cloud, "the transport's Proxy")
+	expectTLS(t, server, &http.Transport{DialTLSContext: new(tls.Dialer).DialContext}, cloud, "in place of DialTLS")
 }

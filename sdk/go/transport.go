@@ -19,8 +19,8 @@ import (
 
 // Transport sends requests through the host, to the origins that plugin.yaml grants.
 //
-// [http.DefaultTransport] and its clones already do so. Use a Transport for TLS options, and in
-// place of a new [http.Transport], which would fail because a plugin has no sockets.
+// Every [http.Transport] already does so, and its TLSClientConfig is honoured or refused. Use a
+// Transport for TLS options in PEM, and for a pin.
 //
 // Bodies are buffered, and nothing is retried. A request may take until its context's deadline
 // or its client's timeout, and else 30 seconds. Meanwhile no other goroutine runs. After an
@@ -39,6 +39,8 @@ type Transport struct {
 	// PinnedCertificate is the only certificate to accept, whatever its issuer, names and dates. It
 	// is PEM or a SHA-256 fingerprint, and cannot be combined with CA or InsecureSkipVerify.
 	PinnedCertificate string
+
+	onlyCA bool // CA replaces the system's certificates, as RootCAs does
 }
 
 // hostHeaders are about the connection, and the host sets them itself.
@@ -89,7 +91,7 @@ func (t *Transport) toHostRequest(request *http.Request) (lowered host.Request, 
 		lowered.URL = request.URL.RequestURI()
 	}
 	lowered.Method = cmp.Or(request.Method, http.MethodGet)
-	lowered.CA, lowered.Insecure = t.CA, t.InsecureSkipVerify
+	lowered.CA, lowered.OnlyCA, lowered.Insecure = t.CA, t.onlyCA, t.InsecureSkipVerify
 	lowered.ClientCertificate, lowered.ClientKey = t.ClientCertificate, t.ClientKey
 	lowered.ServerName, lowered.PinnedCertificate = t.ServerName, t.PinnedCertificate
 	for _, name := range slices.Sorted(maps.Keys(request.Header)) {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +44,7 @@ func withEachClient(t *testing.T, test func(*testing.T, *http.Client)) {
 	for name, client := range map[string]*http.Client{
 		"default":  http.DefaultClient,
 		"clone":    {Transport: http.DefaultTransport.(*http.Transport).Clone()},
+		"new":      {Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: new(net.Dialer).DialContext}},
 		"explicit": {Transport: &capwasm.Transport{}},
 	} {
 		t.Run(name, func(t *testing.T) { test(t, client) })
@@ -138,4 +141,21 @@ func TestABadAnswerHasAReasonAndNoBody(t *testing.T) {
 		}).Reconcile("Rack", subject)
 		equal(t, []string{result.Reason, result.Message}, want)
 	}
+}
+
+func TestADirectCallOnACloneIsSentIfItNeedsNoTLS(t *testing.T) {
+	host := inPass(t, func(context.Context) error {
+		clone := http.DefaultTransport.(*http.Transport).Clone()
+		equal(t, bodyOf(clone.RoundTrip(must(http.NewRequest("GET", "http://cloud.test/echo", nil)))), "GET /echo [] ")
+		return nil
+	})
+	host.Serve("http://cloud.test", http.HandlerFunc(serveCloud))
+	finish(t, host)
+}
+
+func TestATestsOwnTransportReachesItsServerOutsideAPass(t *testing.T) {
+	inPass(t, nil) // Registering routes the transports.
+	server := httptest.NewServer(http.HandlerFunc(serveCloud))
+	defer server.Close()
+	equal(t, bodyOf(server.Client().Get(server.URL+"/echo")), "GET /echo [] ")
 }

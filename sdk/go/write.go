@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
@@ -41,6 +40,14 @@ func (c Client[T]) Create(ctx context.Context, object T) error {
 	return readInto(object, stored, nil)
 }
 
+// CreateIfAbsent works like [Client.Create], but reports false instead of failing if the name is taken.
+func (c Client[T]) CreateIfAbsent(ctx context.Context, object T) (created bool, err error) {
+	if err = c.Create(ctx, object); errors.Is(err, ErrAlreadyExists) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // Update writes your edits of an object: first its metadata and spec, and then its status through
 // the subresource. It sends nothing if there are no edits. Afterwards object holds the stored
 // state, if the plugin may get it.
@@ -48,33 +55,44 @@ func (c Client[T]) Create(ctx context.Context, object T) error {
 // It fails with [ErrConflict] if the object was replaced by another of the same name. If the edits
 // replace an array, it also fails if the object has changed in any way since it was read.
 func (c Client[T]) Update(ctx context.Context, object T) error {
-	edits, err := editsOf(object)
-	if err != nil || len(edits) == 0 {
-		return err
-	}
-	arrays := patch.ReplacedArrays(object.object().stored(), edits)
-	for _, array := range arrays {
-		if !object.object().hasRead(array) {
-			return invalidCall("cannot replace %s of %s without reading all of it", strings.Join(array, "."), object.object().Name)
-		}
-	}
-	c.ifUnchanged = c.ifUnchanged || len(arrays) > 0
-
-	status, hasStatus := edits["status"]
-	if hasStatus && c.query.Subresource == "" {
-		delete(edits, "status")
-		if len(edits) > 0 {
-			if _, err := c.send(ctx, object.object(), edits); err != nil {
-				return err
-			}
-		}
-		c, edits = c.Subresource("status"), patch.Object{"status": status}
-	}
-	reply, err := c.send(ctx, object.object(), edits)
+	before, after, err := versionsOf(object, nil)
 	if err != nil {
 		return err
 	}
-	return refresh(object, reply)
+	edit, err := encodeEdit(before, after)
+	if edit == nil {
+		return err
+	}
+	known := object.object()
+	query, err := c.writeQuery(ctx, known)
+	if err != nil {
+		return err
+	}
+	query.Subresource, query.Fields = c.query.Subresource, []string{"metadata.name"}
+	if known.isRead() {
+		query.Fields = known.origin.fields
+	}
+	stored, err := json.Marshal(known.stored())
+	if err != nil {
+		return err
+	}
+	reply, err := host.Current().Update(query, stored, *edit)
+	if err != nil {
+		return fromHost(err)
+	}
+	var result struct {
+		Object  json.RawMessage
+		IsWhole bool
+	}
+	if err := json.Unmarshal(reply, &result); err != nil {
+		return err
+	}
+	if result.IsWhole {
+		return readInto(object, result.Object, nil)
+	}
+	known.origin = &origin{stored: result.Object, fields: query.Fields, isRead: known.isRead()}
+	known.ResourceVersion, _ = known.Field("metadata.resourceVersion").(string)
+	return nil
 }
 
 // Patch applies a JSON merge patch, which is anything that encodes as one. The object need only
@@ -84,14 +102,25 @@ func (c Client[T]) Patch(ctx context.Context, object T, mergePatch any) error {
 	if err := shape.Convert(mergePatch, &changes); err != nil {
 		return invalidCall("the patch of %s is no JSON object: %v", object.object().Name, err)
 	}
-	// The patch is recorded on a copy, so that a change which object does not show is not withError
-	// for an edit later.
-	unedited := *object.object()
-	reply, err := c.send(ctx, &unedited, changes)
+	query, err := c.writeQuery(ctx, object.object())
 	if err != nil {
 		return err
 	}
-	return refresh(object, reply)
+	query.Subresource = c.query.Subresource
+	data, err := json.Marshal(changes)
+	if err != nil {
+		return err
+	}
+	reply, err := host.Current().Patch(query, data)
+	if err != nil {
+		return fromHost(err)
+	}
+	// If the plugin may not get the object, the reply has only its identifying fields.
+	written, err := read[*Object](reply, nil)
+	if err != nil || written.CreationTimestamp.IsZero() {
+		return err
+	}
+	return readInto(object, reply, nil)
 }
 
 // Modify edits an object that other controllers also write, when the edit is valid only in some
@@ -145,54 +174,4 @@ func (c Client[T]) writeQuery(ctx context.Context, object *Object) (host.Query, 
 		query.ResourceVersion = object.ResourceVersion
 	}
 	return query, ctx.Err()
-}
-
-func (c Client[T]) send(ctx context.Context, object *Object, changes patch.Object) ([]byte, error) {
-	query, err := c.writeQuery(ctx, object)
-	if err != nil {
-		return nil, err
-	}
-	query.Subresource = c.query.Subresource
-	data, err := json.Marshal(changes)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := host.Current().Patch(query, data)
-	if err != nil {
-		return nil, fromHost(err)
-	}
-	// After an unconditional write, the new resource version may include changes that were never
-	// read. It is therefore only adopted together with the whole object.
-	if c.ifUnchanged {
-		written, err := read[*Object](reply, nil)
-		if err != nil {
-			return nil, err
-		}
-		object.ResourceVersion = written.ResourceVersion
-		if err := object.markSent(patch.Object{"metadata": patch.Object{"resourceVersion": written.ResourceVersion}}); err != nil {
-			return nil, err
-		}
-	}
-	return reply, object.markSent(changes)
-}
-
-// refresh replaces object with the reply to a patch. It does nothing if the reply has only the
-// identifying fields, which is the case when the plugin may not get the object.
-func refresh(object Resource, reply []byte) error {
-	written, err := read[*Object](reply, nil)
-	if err != nil || written.CreationTimestamp.IsZero() {
-		return err
-	}
-	return readInto(object, reply, nil)
-}
-
-// hasRead reports whether everything under a path was read.
-func (o *Object) hasRead(keys []string) bool {
-	if !o.isRead() {
-		return false
-	}
-	return len(o.origin.fields) == 0 || slices.ContainsFunc(o.origin.fields, func(field string) bool {
-		prefix := patch.Keys(field)
-		return len(prefix) <= len(keys) && slices.Equal(prefix, keys[:len(prefix)])
-	})
 }

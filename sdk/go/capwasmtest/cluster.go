@@ -39,6 +39,25 @@ func (e *entry) finalizers() []any {
 	return finalizers
 }
 
+func (e *entry) owners() []any {
+	owners, _ := patch.At(e.tree, "metadata", "ownerReferences").([]any)
+	return owners
+}
+
+// label returns the value of a label, or nil.
+func (e *entry) label(key string) any { return patch.At(e.tree, "metadata", "labels", key) }
+
+// condition returns the condition of this type, or nil.
+func (e *entry) condition(conditionType string) any {
+	conditions, _ := patch.At(e.tree, "status", "conditions").([]any)
+	for _, condition := range conditions {
+		if patch.At(condition, "type") == conditionType {
+			return condition
+		}
+	}
+	return nil
+}
+
 func (e *entry) hasFinalizer(name string) bool { return slices.Contains(e.finalizers(), any(name)) }
 
 func (e *entry) isDeleting() bool { return e.text("metadata.deletionTimestamp") != "" }

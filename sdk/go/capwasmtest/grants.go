@@ -10,10 +10,18 @@ import (
 
 	"capwasm.cluster.x-k8s.io/capwasm"
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
 // Grant adds permissions, as an administrator would. Use it for optional permissions, for example.
-func (h *Host) Grant(permissions capwasm.Permissions) { h.grants = append(h.grants, permissions) }
+func (h *Host) Grant(permissions capwasm.Permissions) {
+	// Encoding turns Addresses and Nodes into their rules.
+	var granted capwasm.Permissions
+	if err := shape.Convert(permissions, &granted); err != nil {
+		h.t.Fatal(err)
+	}
+	h.grants = append(h.grants, granted)
+}
 
 // impliedPermissions returns the permissions that a controller has on its own kind without declaring them.
 func (c controller) impliedPermissions() capwasm.Permissions {
@@ -85,6 +93,16 @@ func coversURL(patterns []string, target *url.URL) bool {
 
 func refusal(code capwasm.Code, format string, args ...any) error {
 	return &host.Error{Code: string(code), Message: fmt.Sprintf(format, args...)}
+}
+
+// pending returns the error that ends a pass with a wait.
+func pending(reason, format string, args ...any) error {
+	return &host.Error{Code: "pending", Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func hasCode(err error, code capwasm.Code) bool {
+	failure, ok := err.(*host.Error)
+	return ok && failure.Code == string(code)
 }
 
 func notGranted(what string) error {

@@ -29,8 +29,11 @@ var running sync.Mutex
 type Host struct {
 	// Management and Workload are the two clusters that the plugin can reach.
 	Management, Workload *Cluster
-	// Now is what [capwasm.Pass.Now] returns, and the time by which the memo expires.
+	// Now is what [capwasm.Pass.Now] returns, and the time by which the memo, shared fetches and the
+	// hold of an operation expire.
 	Now time.Time
+	// Lane is what [capwasm.Pass.Lane] returns.
+	Lane int
 
 	t                  testing.TB
 	guest              host.Guest
@@ -40,6 +43,9 @@ type Host struct {
 	servers            map[string]server
 	faults             []fault
 	memo               map[string]memoEntry
+	fetched            map[string]fetchedEntry
+	foreignLocks       map[string]bool
+	timing             timing
 	usedForeignSecrets map[foreignSecretUse]bool
 	readers            map[*entry]*capwasm.Reader
 }
@@ -82,20 +88,25 @@ func New[Settings any](t testing.TB, build func(Settings) (*capwasm.Plugin, erro
 		Management: &Cluster{t: t}, Workload: &Cluster{t: t}, Now: time.Now(),
 		t: t, guest: host.Registered, settings: encode(t, patch.Apply(nil, settings)),
 		servers: map[string]server{}, memo: map[string]memoEntry{},
+		fetched: map[string]fetchedEntry{}, foreignLocks: map[string]bool{},
 		usedForeignSecrets: map[foreignSecretUse]bool{}, readers: map[*entry]*capwasm.Reader{},
 	}
 	data, err := h.guest.Describe(h.settings)
 	if err != nil {
 		t.Fatalf("the plugin cannot describe itself: %v", err)
 	}
-	var description struct {
+	description := struct {
 		Controllers []controller
 		Permissions capwasm.Permissions
-	}
+		Operations  timing
+	}{Operations: defaultTiming}
 	if err := json.Unmarshal(data, &description); err != nil {
 		t.Fatal(err)
 	}
-	h.controllers = description.Controllers
+	if err := description.Operations.check(); err != nil {
+		t.Fatal(err)
+	}
+	h.controllers, h.timing = description.Controllers, description.Operations
 	h.Grant(description.Permissions)
 	for _, controller := range h.controllers {
 		h.Grant(controller.impliedPermissions())
@@ -116,7 +127,7 @@ func (h *Host) Reconcile(kind, key string) Result {
 }
 
 func (h *Host) reconcile(c controller, subject *entry) Result {
-	p := &pass{Host: h, controller: c, subject: subject}
+	p := &pass{Host: h, controller: c, subject: subject, locks: map[string]bool{}}
 	held := subject.hasFinalizer(c.Finalizer)
 	switch {
 	case subject.isDeleting() && c.Finalizer != "" && !held:
@@ -134,6 +145,7 @@ func (h *Host) reconcile(c controller, subject *entry) Result {
 	running.Lock()
 	defer running.Unlock()
 	outcome := host.Run(p, h.guest, capwasm.Kind{Group: c.Group, Name: c.Kind}.String())
+	p.finishOperation(&outcome)
 	p.write()
 	if outcome.Delay != nil {
 		p.RequeueAfter(*outcome.Delay)

@@ -70,6 +70,10 @@ func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
 	if request.TLS != nil {
 		request.TLS.ServerName, request.TLS.PeerCertificates = options.serverName, options.clientChain
 	}
+	isReadOnly := sent.Method == http.MethodGet || sent.Method == http.MethodHead
+	if !isReadOnly {
+		p.storeRecords()
+	}
 	recorder := httptest.NewRecorder()
 	err = p.attempt(sent.Method+" "+target.Scheme+"://"+target.Host+target.EscapedPath(), func() error {
 		server, ok := p.servers[origin]
@@ -82,6 +86,11 @@ func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
 		server.handler.ServeHTTP(recorder, request)
 		return nil
 	})
+	if err == nil {
+		p.operation.noteRequest(isReadOnly, recorder.Code)
+	} else if hasCode(err, capwasm.CodeUnknownOutcome) || hasCode(err, capwasm.CodeTooLarge) {
+		p.operation.noteRequest(isReadOnly, 0)
+	}
 	answer = host.Response{Status: recorder.Code, ReasonPhrase: http.StatusText(recorder.Code), Body: recorder.Body.Bytes()}
 	for name, values := range recorder.Header() {
 		for _, value := range values {

@@ -152,7 +152,7 @@ func (p *pass) EventOn(q host.Query, event host.Event) error {
 func (p *pass) matchesFilters(e *entry, q host.Query) bool {
 	for _, filter := range q.LabelFilters {
 		var values []string
-		if value, ok := patch.At(e.tree, "metadata", "labels", filter.Key).(string); ok {
+		if value, ok := e.label(filter.Key).(string); ok {
 			values = append(values, value)
 		}
 		if !matchesFilter(filter, values) {
@@ -203,6 +203,14 @@ func (p *pass) toJSON(e *entry, fields []string) []byte {
 		paths = append(paths, patch.Keys(field))
 	}
 	return encode(p.t, project(e.tree, paths))
+}
+
+// toEntry parses the result of a call. It returns nil if that has no object.
+func (p *pass) toEntry(object []byte, err error) (*entry, error) {
+	if object == nil || err != nil {
+		return nil, err
+	}
+	return &entry{tree: p.Management.parse(string(object))}, nil
 }
 
 func project(tree any, paths [][]string) any {

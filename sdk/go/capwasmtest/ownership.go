@@ -42,8 +42,8 @@ func (p *pass) Mark() (host.Mark, error) {
 	if stored {
 		return mark, nil
 	}
-	if p.controller.ReadOnly {
-		return host.Mark{}, refusal(capwasm.CodeInvalid, "a read-only controller stages nothing")
+	if err := p.checkWritable(); err != nil {
+		return host.Mark{}, err
 	}
 	p.Management.apply(p.subject, annotation(markAnnotation, mark.Text))
 	return mark, nil
@@ -83,7 +83,7 @@ func (p *pass) SetBackend(id string) error {
 
 func (p *pass) CheckBackend(id string) (bool, error) {
 	defer p.lock()()
-	backend, recorded := patch.At(p.stagedField("metadata.annotations"), backendAnnotation).(string)
+	backend, recorded := p.stagedAnnotation(backendAnnotation)
 	if recorded && backend != id {
 		p.result.BackendUnavailable = true
 		return false, refusal(capwasm.CodeWrongBackend, "the backend that answers is %s, and not %s", id, backend)

@@ -18,6 +18,8 @@ type pass struct {
 	subject    *entry
 	phase      host.Phase
 	staged     []patch.Object
+	operation  operationState
+	locks      map[string]bool
 	result     Result
 	mutex      sync.Mutex
 }
@@ -30,7 +32,7 @@ func (p *pass) lock() func() {
 
 func (p *pass) Phase() host.Phase { return p.phase }
 func (p *pass) Settings() []byte  { return p.settings }
-func (p *pass) Lane() int         { return 0 }
+func (p *pass) Lane() int         { return p.Host.Lane }
 func (p *pass) namespace() string { return p.subject.text("metadata.namespace") }
 
 func (p *pass) metadata() *capwasm.Metadata {
@@ -94,14 +96,16 @@ func (p *pass) BootstrapData() (*host.Bootstrap, error) {
 	return &host.Bootstrap{Data: decode("value"), Format: string(decode("format"))}, nil
 }
 
-func (p *pass) Stage(data []byte) error {
-	defer p.lock()()
-	return p.stage(data)
+func (p *pass) checkWritable() error {
+	if p.controller.ReadOnly {
+		return refusal(capwasm.CodeInvalid, "a read-only controller stages nothing")
+	}
+	return nil
 }
 
 func (p *pass) stage(data []byte) error {
-	if p.controller.ReadOnly {
-		return refusal(capwasm.CodeInvalid, "a read-only controller stages nothing")
+	if err := p.checkWritable(); err != nil {
+		return err
 	}
 	p.staged = append(p.staged, p.Management.parse(string(data)))
 	return nil
@@ -109,6 +113,10 @@ func (p *pass) stage(data []byte) error {
 
 func (p *pass) Save() error {
 	defer p.lock()()
+	return p.save()
+}
+
+func (p *pass) save() error {
 	return p.attempt("save", func() error {
 		p.write()
 		return nil
@@ -129,13 +137,20 @@ func (p *pass) set(path string, value any) error {
 	return p.stage(encode(p.t, value))
 }
 
-// stagedField returns a field of the subject with the staged changes applied.
-func (p *pass) stagedField(path string) any {
+// stagedSubject returns the subject with the staged changes applied.
+func (p *pass) stagedSubject() any {
 	var tree any = p.subject.tree
 	for _, changes := range p.staged {
 		tree = patch.Apply(tree, changes)
 	}
-	return patch.At(tree, patch.Keys(path)...)
+	return tree
+}
+
+func (p *pass) stagedField(path string) any { return patch.At(p.stagedSubject(), patch.Keys(path)...) }
+
+func (p *pass) stagedAnnotation(key string) (string, bool) {
+	text, ok := patch.At(p.stagedSubject(), "metadata", "annotations", key).(string)
+	return text, ok
 }
 
 func (p *pass) conditionsExcept(conditionType string) []any {

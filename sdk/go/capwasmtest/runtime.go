@@ -12,6 +12,10 @@ import (
 
 func (p *pass) RequeueAfter(delay time.Duration) {
 	defer p.lock()()
+	p.requeueWithin(delay)
+}
+
+func (p *pass) requeueWithin(delay time.Duration) {
 	if p.result.Delay == 0 || delay < p.result.Delay {
 		p.result.Delay = delay
 	}

@@ -9,11 +9,13 @@
 //! | `/busy` | 503 with a reason phrase of its own |
 //! | `/bytes/N` | 200 with a body of that length |
 //! | `/echo` | 201 with the request's body, and `X-Echo: heard` |
+//! | `/say/TEXT` | 200 with the body that `TEXT` encodes in URL-safe Base64 |
 //! | any other | 200 |
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use base64::prelude::*;
 use capwasm_testbed::eventually;
 use parking_lot::Mutex;
 use rcgen::{
@@ -167,6 +169,7 @@ async fn serve_connection(
             ["redirect"] => head = "302 Found\r\nLocation: /elsewhere",
             ["busy"] => head = "503 no free disk on node 7\r\nRetry-After: 0",
             ["bytes", count] => body = vec![b'x'; count.parse()?],
+            ["say", text, ..] => body = BASE64_URL_SAFE_NO_PAD.decode(text)?,
             ["echo", ..] => {
                 head = "201 Created\r\nX-Echo: heard";
                 body = sent;

@@ -21,6 +21,7 @@ mod examples;
 mod jobs;
 mod language_swap;
 mod large_plugin;
+mod libraries_go;
 mod projects;
 mod provider_layer;
 mod support;

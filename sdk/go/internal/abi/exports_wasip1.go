@@ -2,9 +2,6 @@ package abi
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"runtime/debug"
 
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
@@ -28,7 +25,7 @@ func tryDescribe(settings []byte) (description []byte, err error) {
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
+			err = errors.New(describePanic(cause))
 		}
 	}()
 	return host.Registered.Describe(settings)
@@ -51,13 +48,3 @@ func reconcile(address, length uint32) uint32 {
 // finish takes the call lock and never releases it, so that an export's result stays alive while
 // the host reads it. That is safe because an instance serves only one export.
 func finish() { begin() }
-
-// exitOnPanic traps, so that the host discards what the pass has staged. The host shows
-// the last error in the log on the subject.
-func exitOnPanic() {
-	if cause := recover(); cause != nil {
-		imports{}.Log(host.LevelWarn, string(debug.Stack()))
-		imports{}.Log(host.LevelError, fmt.Sprint("panic: ", cause))
-		os.Exit(2)
-	}
-}

@@ -34,7 +34,9 @@ func lowerRequest(request host.Request) uint32 {
 	if request.Timeout > 0 {
 		requestSetTimeout(handle, millis(request.Timeout))
 	}
-	if request.CA != "" {
+	if request.OnlyCA {
+		requestTrustOnlyCA(handle, valid(request.CA))
+	} else if request.CA != "" {
 		requestTrustCA(handle, valid(request.CA))
 	}
 	if request.Insecure {
@@ -66,6 +68,9 @@ func requestSetTimeout(request uint32, millis uint64)
 
 //go:wasmimport capwasm:plugin/http@1.0.0 [method]request.trust-ca
 func requestTrustCA(request uint32, pem string)
+
+//go:wasmimport capwasm:plugin/http@1.0.0 [method]request.trust-only-ca
+func requestTrustOnlyCA(request uint32, pem string)
 
 //go:wasmimport capwasm:plugin/http@1.0.0 [method]request.skip-tls-verification
 func requestSkipTLSVerification(request uint32)

@@ -35,6 +35,12 @@ func (imports) Patch(q host.Query, patch []byte) ([]byte, error) {
 	return write(kubePatch, q, patch)
 }
 
+func (imports) Update(q host.Query, stored []byte, edit host.Edit) ([]byte, error) {
+	return write(func(query uint32, stored string, r *reply) {
+		kubeUpdate(query, stored, valid(raw(edit.Before)), valid(raw(edit.After)), r)
+	}, q, stored)
+}
+
 func write(function func(uint32, string, *reply), q host.Query, body []byte) ([]byte, error) {
 	r := begin()
 	defer end()
@@ -50,10 +56,7 @@ func (imports) Delete(q host.Query) (bool, error) {
 	query := lowerQuery(q)
 	defer queryDrop(query)
 	kubeDelete(query, r)
-	if err := r.err(); err != nil {
-		return false, err
-	}
-	return r.isSet(1), nil
+	return r.flag()
 }
 
 // lowerQuery returns a resource for the caller to drop.
@@ -166,3 +169,6 @@ func kubePatch(query uint32, patch string, r *reply)
 
 //go:wasmimport capwasm:plugin/kube@1.0.0 delete
 func kubeDelete(query uint32, r *reply)
+
+//go:wasmimport capwasm:plugin/kube@1.0.0 update
+func kubeUpdate(query uint32, stored, before, after string, r *reply)

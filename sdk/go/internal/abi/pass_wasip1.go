@@ -60,10 +60,7 @@ func (imports) CheckBackend(id string) (bool, error) {
 	r := begin()
 	defer end()
 	checkBackend(valid(id), r)
-	if err := r.err(); err != nil {
-		return false, err
-	}
-	return r.isSet(1), nil
+	return r.flag()
 }
 
 func (imports) ReportBackendUnavailable() { reportBackendUnavailable() }
@@ -79,8 +76,30 @@ func (imports) SetReader(reader *host.Reader) error {
 	})
 }
 
-func (imports) Stage(patch []byte) error {
-	return call(func(r *reply) { stage(valid(raw(patch)), r) })
+func (imports) StageEdit(edit host.Edit) error {
+	return call(func(r *reply) { stageEdit(valid(raw(edit.Before)), valid(raw(edit.After)), r) })
+}
+
+func (imports) State() ([]byte, error) {
+	r := begin()
+	defer end()
+	state(r)
+	return r.json()
+}
+
+func (imports) SetState(state []byte) error {
+	return call(func(r *reply) { setState(valid(raw(state)), r) })
+}
+
+func (imports) ClaimAddress(request []byte) ([]byte, error) {
+	r := begin()
+	defer end()
+	claimAddress(valid(raw(request)), r)
+	return r.optionalJSON()
+}
+
+func (imports) SetNodeProviderID(node []byte, id string) error {
+	return call(func(r *reply) { setNodeProviderID(valid(raw(node)), valid(id), r) })
 }
 
 func (imports) Save() error { return call(save) }
@@ -173,8 +192,20 @@ func reportBackendUnavailable()
 //go:wasmimport capwasm:plugin/pass@1.0.0 set-reader
 func setReader(hasReader bool, user string, subject bool, secrets, count uint32, r *reply)
 
-//go:wasmimport capwasm:plugin/pass@1.0.0 stage
-func stage(patch string, r *reply)
+//go:wasmimport capwasm:plugin/pass@1.0.0 stage-edit
+func stageEdit(before, after string, r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 state
+func state(r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 set-state
+func setState(state string, r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 claim-address
+func claimAddress(request string, r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 set-node-provider-id
+func setNodeProviderID(node, id string, r *reply)
 
 //go:wasmimport capwasm:plugin/pass@1.0.0 save
 func save(r *reply)

@@ -39,6 +39,14 @@ func (r *reply) optionalJSON() ([]byte, error) {
 	return r.optionalBytes(1), nil
 }
 
+// flag lifts a result<bool, error>.
+func (r *reply) flag() (bool, error) {
+	if err := r.err(); err != nil {
+		return false, err
+	}
+	return r.isSet(1), nil
+}
+
 // call makes a call whose result is a result<_, error>.
 func call(function func(*reply)) error {
 	r := begin()

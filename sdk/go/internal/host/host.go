@@ -22,7 +22,11 @@ type Host interface {
 	CheckBackend(id string) (recorded bool, err error)
 	ReportBackendUnavailable()
 	SetReader(*Reader) error // nil for "none"
-	Stage(patch []byte) error
+	StageEdit(Edit) error
+	State() ([]byte, error)
+	SetState(state []byte) error
+	ClaimAddress(request []byte) ([]byte, error)
+	SetNodeProviderID(node []byte, id string) error
 	Save() error
 	SetCondition(Condition) error
 	RemoveCondition(conditionType string)
@@ -40,9 +44,25 @@ type Host interface {
 	List(Query) (items [][]byte, cursor string, err error)
 	Create(query Query, object []byte) ([]byte, error)
 	Patch(query Query, patch []byte) ([]byte, error)
+	Update(query Query, stored []byte, edit Edit) ([]byte, error)
 	Delete(Query) (gone bool, err error)
 
 	Send(Request) (Response, error)
+
+	LastOperation() ([]byte, error)
+	CheckOperation(name string) error
+	BeginOperation(name string, repeatable bool, data string) error // empty for "none"
+	AcceptOperation(job, data string) error                         // empty for "none"
+	AbortOperation(refused *bool) error
+	ReportJob(state, reason, message string) error
+	RestoreOperation(operation []byte) error
+
+	Lock(key string) error
+	TryLock(key string) (bool, error)
+	Unlock(key string)
+	GetFetched(key string, member *string) ([]byte, error)
+	PutFetched(key string, value []byte, lifetime time.Duration) error
+	FailFetch(key, reason, message string, lifetime time.Duration)
 
 	Log(level Level, message string)
 	Event(Event)

@@ -71,6 +71,9 @@ type Query struct {
 	UID, ResourceVersion string
 }
 
+// Edit holds the part of an object that a plugin models, in JSON, before and after its edits.
+type Edit struct{ Before, After []byte }
+
 // Filter tests a label or a field.
 type Filter struct {
 	Key      string
@@ -113,6 +116,7 @@ type Request struct {
 	Body        []byte
 	Timeout     time.Duration // zero for the host's default
 	CA          string
+	OnlyCA      bool
 	Insecure    bool
 
 	ClientCertificate, ClientKey string

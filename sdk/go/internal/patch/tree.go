@@ -1,4 +1,4 @@
-// Package patch makes and applies JSON merge patches, on trees as encoding/json decodes them.
+// Package patch applies JSON merge patches and prepares edits, on trees as encoding/json decodes them.
 package patch
 
 import (

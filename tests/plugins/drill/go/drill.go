@@ -72,6 +72,22 @@ func reconcile(ctx context.Context, pass *capwasm.Pass, drill *Drill) error {
 		results, err = share(ctx, pass, text)
 	case "churn":
 		results, err = churn(ctx)
+	case "lock":
+		results, err = lock(ctx, pass, text)
+	case "try":
+		var isTaken bool
+		isTaken, err = pass.TryLock("drill")
+		results = []string{fmt.Sprint(isTaken)}
+	case "fetch":
+		results, err = fetchShared(ctx, drill.Name, text)
+	case "forget":
+		err = capwasm.ForgetFetch(text)
+	case "state":
+		results, err = keepState(pass, text)
+	case "node":
+		results, err = pairNode(ctx, pass, text)
+	case "operate":
+		return operate(ctx, pass, drill)
 	case "refused":
 		var pods []*capwasm.Unstructured
 		pods, err = capwasm.NewClient[*capwasm.Unstructured](capwasm.Kind{Name: "Pod"}).List(ctx)
@@ -275,6 +291,7 @@ func plugin(settings Settings) (*capwasm.Plugin, error) {
 		Permissions: capwasm.Permissions{
 			Management: []capwasm.Rule{rule, capwasm.SecretKind.Rule(capwasm.VerbGet)},
 			Readers:    []string{"agent:*"},
+			Nodes:      true,
 		},
 	}, nil
 }

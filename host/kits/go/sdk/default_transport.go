@@ -1,1 +1,0 @@
-../../../../sdk/go/default_transport.go

@@ -1,0 +1,1 @@
+../../../../sdk/go/standard_transport.go

@@ -1,0 +1,1 @@
+../../../../sdk/go/tls_config.go

@@ -1,0 +1,7 @@
+//go:build !linux && !darwin && !wasip1
+
+package stdlib
+
+import "errors"
+
+func makeWritable(*uintptr) error { return errors.ErrUnsupported }
