@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -86,6 +87,11 @@ type apiError struct {
 }
 
 func (e *apiError) Error() string { return e.Message }
+
+func isNotFound(err error) bool {
+	refusal, ok := errors.AsType[*apiError](err)
+	return ok && refusal.Code == http.StatusNotFound
+}
 
 // call sends a request, and decodes the metadata of the answer into result unless that is nil.
 func (c *client) call(ctx context.Context, method, path string, body, result any) error {

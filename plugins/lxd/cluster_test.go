@@ -40,7 +40,8 @@ func TestAClusterOutlivesItsMachines(t *testing.T) {
 		t.Fatalf("the cluster does not wait: %+v", result)
 	}
 	w.deleteMachine()
-	w.expect("Stopping", "Deleting", "")
+	w.expectJobs("stop", "delete")
+	w.expect("")
 	if result := w.Reconcile("LXDCluster", clusterKey); !result.Done {
 		t.Errorf("the cluster still waits: %+v", result)
 	}

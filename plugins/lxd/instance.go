@@ -1,21 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"capwasm.cluster.x-k8s.io/capwasm"
 )
-
-// operationFailed is the reason for a change that the server has refused or could not finish.
-const operationFailed = "OperationFailed"
 
 // instance is a container or a VM. The exported fields are what the server says about it.
 type instance struct {
@@ -42,7 +34,7 @@ func (i *instance) isRunning() bool { return i.Status == "Running" || i.Status =
 
 func (i *instance) read(ctx context.Context) error {
 	err := i.server.call(ctx, "GET", i.path()+"?recursion=1", nil, i)
-	if refusal, ok := errors.AsType[*apiError](err); ok && refusal.Code == http.StatusNotFound {
+	if isNotFound(err) {
 		return nil
 	}
 	return i.server.asOutage(err)
@@ -72,60 +64,19 @@ func (i *instance) addresses() []capwasm.Address {
 }
 
 func (i *instance) start(ctx context.Context) error {
-	return i.change(ctx, "Starting", "PUT", i.path()+"/state", map[string]any{"action": "start"})
+	return i.change(ctx, "start", "PUT", i.path()+"/state", map[string]any{"action": "start"})
 }
 
 func (i *instance) stop(ctx context.Context) error {
-	return i.change(ctx, "Stopping", "PUT", i.path()+"/state", map[string]any{"action": "stop", "force": true})
+	return i.change(ctx, "stop", "PUT", i.path()+"/state", map[string]any{"action": "stop", "force": true})
 }
 
 func (i *instance) delete(ctx context.Context) error {
-	return i.change(ctx, "Deleting", "DELETE", i.path(), nil)
+	return i.change(ctx, "delete", "DELETE", i.path(), nil)
 }
 
-// change begins an operation on the instance. It never returns nil, so that a later pass looks at
-// what has come of it.
-func (i *instance) change(ctx context.Context, reason, method, path string, body any) error {
-	var begun operation
-	err := i.server.call(ctx, method, path, body, &begun)
-	if refusal, ok := errors.AsType[*apiError](err); ok && refusal.Code != http.StatusServiceUnavailable {
-		return capwasm.Poll(operationFailed, fmt.Sprintf("%s the instance %s: %s", reason, i.name, refusal), retryPeriod)
-	}
-	if err != nil {
-		return err
-	}
-	// Most failures come at once, and waiting for them here shows them even on a busy host. The
-	// answer is not used, because versions disagree on how it tells a failure from a timeout.
-	_ = i.server.call(ctx, "GET", "/1.0/operations/"+begun.ID+"/wait?timeout=2", nil, nil)
-	return cmp.Or(i.checkIdle(ctx), capwasm.Poll(reason, reason+" the instance "+i.name, pollPeriod))
-}
-
-type operation struct {
-	ID, Class, Description, Err string
-	// One of these two names the instance, depending on the server's version.
-	Resources struct{ Instances []string }
-	Metadata  struct {
-		EntityURL string `json:"entity_url"`
-	}
-}
-
-// checkIdle returns a wait while an operation on the instance runs, or has just failed. Asking the
-// server, and not a record of our own, also finds an operation that began just before a crash.
-func (i *instance) checkIdle(ctx context.Context) error {
-	var byStatus map[string][]operation
-	if err := i.server.call(ctx, "GET", "/1.0/operations?recursion=1", nil, &byStatus); err != nil {
-		return i.server.asOutage(err)
-	}
-	isInstance := func(link string) bool { return strings.HasPrefix(link+"?", i.path()+"?") }
-	for _, it := range slices.Concat(byStatus["pending"], byStatus["running"], byStatus["failure"]) {
-		// Other classes are consoles and shells, which must not hold up a deletion.
-		if it.Class != "task" || !slices.ContainsFunc(append(it.Resources.Instances, it.Metadata.EntityURL), isInstance) {
-			continue
-		}
-		if it.Err != "" {
-			return capwasm.Poll(operationFailed, it.Description+" "+i.name+": "+it.Err, retryPeriod)
-		}
-		return capwasm.Poll("OperationRunning", it.Description+" "+i.name, pollPeriod)
-	}
-	return nil
+// change begins an operation on an instance that exists, which does no harm if it is sent twice.
+func (i *instance) change(ctx context.Context, verb, method, path string, body any) error {
+	request := capwasm.OperationRequest{Name: verb + " the instance " + i.name, Repeatable: true}
+	return i.server.change(ctx, request, method, path, body)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"strconv"
@@ -115,15 +116,11 @@ func (spec LXDMachine) create(ctx context.Context, machine *capwasm.Machine, gue
 		Type string `json:"type"`
 		Image
 	}{"image", spec.Image}
-	err = guest.change(ctx, "Creating", "POST", "/1.0/instances?target="+url.QueryEscape(spec.Target), map[string]any{
+	// The name has the image, because Incus does not name one that it lacks.
+	name := fmt.Sprintf("create the instance %s from the image %.100s", guest.name, cmp.Or(spec.Image.Alias, spec.Image.Fingerprint))
+	return guest.server.change(ctx, capwasm.OperationRequest{Name: name}, "POST", "/1.0/instances?target="+url.QueryEscape(spec.Target), map[string]any{
 		"name": guest.name, "type": spec.Type, "source": source, "profiles": spec.Profiles, "config": config, "devices": spec.Devices,
 	})
-	// Incus does not name an image that it lacks.
-	if wait, ok := errors.AsType[*capwasm.Waiting](err); ok && wait.Reason == operationFailed {
-		wait.Message += " (from the image " + cmp.Or(spec.Image.Alias, spec.Image.Fingerprint) + ")"
-		return wait
-	}
-	return err
 }
 
 // lookUp reads the machine's instance, which may not exist. It fails if the instance is not the
@@ -139,8 +136,11 @@ func lookUp(ctx context.Context, machine *capwasm.Machine, mustBeIdle bool) (*in
 	}
 	guest := &instance{server: server, name: mark.Name, mark: mark.Text}
 	// The operations come first: a creation that is still downloading its image has no instance to show.
+	if err := server.follow(ctx); err != nil {
+		return nil, err
+	}
 	if mustBeIdle {
-		if err := guest.checkIdle(ctx); err != nil {
+		if err := guest.takeOver(ctx); err != nil {
 			return nil, err
 		}
 	}

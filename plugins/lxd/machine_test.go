@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"capwasm.cluster.x-k8s.io/capwasm"
 )
@@ -22,7 +24,8 @@ func TestAMachineGetsAMarkedContainerThatIsDeletedWithIt(t *testing.T) {
 	w.expectField("status.addresses", `[{"address":"192.0.2.100","type":"InternalIP"},{"address":"`+made.Name+`","type":"Hostname"}]`)
 
 	w.deleteMachine()
-	w.expect("Stopping", "Deleting", "")
+	w.expectJobs("stop", "delete")
+	w.expect("")
 	if len(w.server.instances) != 0 {
 		t.Errorf("%v is left", w.server.instances)
 	}
@@ -34,7 +37,7 @@ func TestTheSpecShapesTheInstanceButCannotReplaceItsMarkOrItsBootstrapData(t *te
 		"cpus": 4, "memory": "8GiB", "devices": {"root": {"type": "disk", "size": "40GiB"}},
 		"config": {"user.team": "a&b", "user.capwasm.mark": "forged", "cloud-init.user-data": "forged"}}`)
 	w.setSecret("project", "team")
-	w.expect("Creating")
+	w.expectJobs("create")
 
 	want := creation{Name: w.instance().Name}
 	err := json.Unmarshal([]byte(`{
@@ -80,7 +83,7 @@ func TestAnOperationWhoseReplyIsLostIsAwaitedAndNotRepeated(t *testing.T) {
 		loseReply := func(method string) {
 			t.Helper()
 			w.FailNext(method, capwasm.CodeUnknownOutcome)
-			w.expect("UnknownOutcome", "OperationRunning")
+			w.expect("UnknownOutcome", "WaitingForJob")
 			w.server.passTime()
 		}
 		loseReply("POST")
@@ -93,18 +96,34 @@ func TestAnOperationWhoseReplyIsLostIsAwaitedAndNotRepeated(t *testing.T) {
 	}
 }
 
-func TestADeletionWaitsForACreationThatHasNoInstanceYet(t *testing.T) {
-	w := newWorld(t, plainSpec)
-	w.server.isSlow = true
-	w.server.isDownloading = true
-	w.expect("OperationRunning")
-	w.deleteMachine()
-	w.expect("OperationRunning")
+func TestADeletionWaitsForACreationThatHasNoInstanceYetHoweverLongItTakes(t *testing.T) {
+	for name, begin := range map[string]func(*world){
+		"answered": func(w *world) { w.expectJobs("create") },
+		"unanswered": func(w *world) {
+			w.FailNext("POST", capwasm.CodeUnknownOutcome)
+			w.expect("UnknownOutcome")
+		},
+		"unrecorded": func(w *world) {
+			w.expectJobs("create")
+			w.Management.Patch("LXDMachine", machineKey, `{"metadata": {"annotations": {"capwasm.cluster.x-k8s.io/operation": null}}}`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, plainSpec)
+			w.server.isSlow = true
+			w.server.isDownloading = true
+			begin(w)
+			w.deleteMachine()
+			w.Now = w.Now.Add(time.Hour)
+			w.expect("WaitingForJob", "WaitingForJob")
 
-	w.server.passTime()
-	w.server.isSlow = false
-	w.expect("Deleting", "")
-	w.expectChanges("Creating instance", "Deleting instance")
+			w.server.passTime()
+			w.server.isSlow = false
+			w.expectJobs("delete")
+			w.expect("")
+			w.expectChanges("Creating instance", "Deleting instance")
+		})
+	}
 }
 
 func TestNeitherAShellNorAnotherInstancesOperationHoldsUpADeletion(t *testing.T) {
@@ -112,42 +131,76 @@ func TestNeitherAShellNorAnotherInstancesOperationHoldsUpADeletion(t *testing.T)
 	w.server.begin("default", w.instance().Name, "Executing command", nil).class = "websocket"
 	w.server.begin("default", w.instance().Name+"-copy", "Creating instance", nil)
 	w.deleteMachine()
-	w.expect("Stopping", "Deleting", "")
+	w.expectJobs("stop", "delete")
+	w.expect("")
 }
 
-func TestAFailedOperationShowsItsErrorAndIsTriedAgain(t *testing.T) {
+func TestAFailedOperationShowsItsErrorAndIsTriedAgainEvenIfTheServerStillListsIt(t *testing.T) {
 	for _, isSlow := range []bool{false, true} {
 		w := newWorld(t, plainSpec)
-		failOnce := func(description, next string) {
+		failOnce := func(description, verb string) {
 			t.Helper()
 			w.server.failures = map[string]string{description: "No space left"}
-			if w.server.isSlow = isSlow; isSlow {
-				w.expect("OperationRunning")
-				w.server.passTime()
+			w.server.isSlow = isSlow
+			w.expectJobs(verb)
+			w.server.passTime()
+			failed := w.expect("OperationFailed", "OperationFailed")
+			if failed.Delay != holdPeriod || !strings.Contains(failed.Message, "No space left") {
+				t.Fatalf("want the server's error until the hold is over, got %+v", failed)
 			}
-			w.expectWait("OperationFailed", "No space left")
 			w.server.failures = nil
 			w.server.isSlow = false
-			w.server.passTime()
-			w.expect(next)
+			w.Now = w.Now.Add(holdPeriod)
+			w.expectJobs(verb)
 		}
-		failOnce("Creating instance", "Creating")
-		failOnce("Starting instance", "Starting")
+		failOnce("Creating instance", "create")
+		failOnce("Starting instance", "start")
 		w.deleteMachine()
-		failOnce("Stopping instance", "Stopping")
-		failOnce("Deleting instance", "Deleting")
+		failOnce("Stopping instance", "stop")
+		failOnce("Deleting instance", "delete")
 		w.expect("")
+	}
+}
+
+func TestAFailedOperationDoesNotHoldUpADeletion(t *testing.T) {
+	w := newWorld(t, plainSpec)
+	w.server.failures = map[string]string{"Starting instance": "No space left"}
+	w.expectJobs("create", "start")
+	w.expect("OperationFailed")
+	w.deleteMachine()
+	w.expectJobs("delete")
+	w.expect("")
+}
+
+func TestAnOperationThatTheServerHasForgottenIsJudgedByItsInstance(t *testing.T) {
+	for failure, next := range map[string]string{"": "start", "No space left": "create"} {
+		w := newWorld(t, plainSpec)
+		w.server.isSlow = true
+		w.server.failures = map[string]string{"Creating instance": failure}
+		w.expectJobs("create")
+		w.server.passTime()
+		w.server.passTime()
+		if failure != "" {
+			w.expect("UnknownOutcome")
+			w.Now = w.Now.Add(holdPeriod)
+		}
+		w.expectJobs(next)
 	}
 }
 
 func TestARefusedCreationSaysWhyAndHasRecordedTheBackendBeforehand(t *testing.T) {
 	for spec, message := range map[string]string{
-		`{"image": {"alias": "absent"}}`:                       "Image alias not found (from the image absent)",
+		`{"image": {"alias": "absent"}}`:                       "from the image absent: Image alias not found",
 		`{"image": {"alias": "node"}, "target": "a&target="}`:  "Target only allowed when clustered",
 		`{"image": {"alias": "node"}, "config": {"cpu": "1"}}`: "Unknown configuration key: cpu",
 	} {
 		w := newWorld(t, spec)
-		w.expectWait("OperationFailed", message)
+		if strings.Contains(spec, "config") { // The server begins this one, and then fails it.
+			w.expectJobs("create")
+		}
+		if result := w.expect("OperationFailed"); result.Delay == 0 || !strings.Contains(result.Message, message) {
+			t.Fatalf("want a retry that says %q, got %+v", message, result)
+		}
 		w.setSecret("project", "team")
 		w.deleteMachine()
 		w.expect("WrongBackend")
@@ -184,7 +237,7 @@ func TestAStoppedOrMissingInstanceIsOnlyReported(t *testing.T) {
 
 func TestAnInstanceThatHasRunIsNotStartedOrMadeAgainEvenBeforeItsMachineIsReady(t *testing.T) {
 	w := newWorld(t, plainSpec)
-	w.expect("Creating", "Starting")
+	w.expectJobs("create", "start")
 	w.instance().halt()
 	w.expect("InstanceNotRunning")
 	clear(w.server.instances)

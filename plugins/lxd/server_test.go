@@ -113,6 +113,9 @@ func (s *fakeServer) handle(r *http.Request) any {
 		return s.handleInstance(project, instancePath.FindStringSubmatch(r.URL.Path)[1], r)
 	}
 	for _, it := range s.operations {
+		if route == "GET /1.0/operations/"+it.id {
+			return s.render(it)
+		}
 		if route == "GET /1.0/operations/"+it.id+"/wait" {
 			if !s.isSlow {
 				s.end(it)
@@ -236,6 +239,7 @@ func (s *fakeServer) passTime() {
 func (s *fakeServer) render(it *fakeOperation) object {
 	link := "/1.0/instances/" + it.instance
 	rendered := object{"id": it.id, "class": it.class, "description": it.description, "err": "", "metadata": nil, "resources": object{"instances": []string{link}}}
+	rendered["status_code"] = map[string]int{"running": 103, "success": 200, "failure": 400}[it.status]
 	if it.status == "failure" {
 		rendered["err"] = it.err
 	}

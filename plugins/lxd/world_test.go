@@ -50,7 +50,8 @@ func newWorld(t *testing.T, machineSpec string) *world {
 // that came about.
 func newProvisionedWorld(t *testing.T) *world {
 	w := newWorld(t, plainSpec)
-	w.expect("Creating", "Starting", "WaitingForAddress")
+	w.expectJobs("create", "start")
+	w.expect("WaitingForAddress")
 	w.instance().network = object{"eth0": nic("veth1", "192.0.2.100/24")}
 	w.expect("")
 	w.server.passTime()
@@ -80,6 +81,14 @@ func (w *world) expect(reasons ...string) (result capwasmtest.Result) {
 		}
 	}
 	return result
+}
+
+// expectJobs runs a pass of the machine for each verb, and checks that it waits for a job to do that.
+func (w *world) expectJobs(verbs ...string) {
+	w.t.Helper()
+	for _, verb := range verbs {
+		w.expectWait("WaitingForJob", "the job to "+verb+" ")
+	}
 }
 
 // expectWait checks that the machine's next pass shows this, and asks for another pass.
