@@ -6,7 +6,6 @@ use clap::Args;
 use super::grant_warnings::warnings;
 use super::plugin_file::PluginFile;
 use super::{dns_label, print};
-use crate::capi::{crd, manager_role};
 use crate::kube::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
 use crate::plugin::manifest::{Manifest, Setting, Source};
@@ -95,23 +94,17 @@ impl Pack {
             grants,
             ..Manifest::new(plugin.digest)
         };
-        let name = self.name.unwrap_or(plugin.description.name);
+        let name = self.name.unwrap_or_else(|| plugin.description.name.clone());
         check_plugin_name(&name)
             .map_err(|rule| anyhow!("give another --name than {name}: {rule}"))?;
-        let mut objects = bundle::objects(&Bundle {
+        let objects = bundle::objects(&Bundle {
             plugin: &name,
             namespace: &self.plugin_namespace,
             manifest: &manifest,
             chunks: &chunks,
-            rivals: &plugin.description.rivals,
+            description: &plugin.description,
             canary: self.canary.as_ref(),
         });
-        // These apply to every Cluster, so a canary gets them only when it is promoted.
-        if self.canary.is_none() {
-            let kinds = &plugin.description.kinds;
-            objects.extend(kinds.iter().flat_map(crd::immutability_policy));
-            objects.extend(kinds.iter().filter_map(manager_role::for_kind));
-        }
         print(&yaml::write_all(&objects))
     }
 }

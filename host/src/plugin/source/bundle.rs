@@ -1,14 +1,15 @@
-//! The ConfigMaps and the ClusterRole that `capwasm pack` prints to install a plugin.
+//! The objects that install a plugin, which `capwasm pack` prints and `capwasm dev` applies.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::chunks::{self, Chunk};
+use crate::capi::{crd, manager_role};
 use crate::kube::LabelSelector;
 use crate::kube::names::{CANARY_LABEL, CHUNK_LABEL, PLUGIN_LABEL, canary_name, plugin_role_name};
 use crate::plugin::checks::rbac;
 use crate::plugin::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY};
-use crate::sandbox::Rival;
+use crate::sandbox::Description;
 use crate::util::yaml;
 
 pub struct Bundle<'a> {
@@ -17,12 +18,13 @@ pub struct Bundle<'a> {
     pub manifest: &'a Manifest,
     /// These are empty for a plugin from an OCI registry.
     pub chunks: &'a [Chunk],
-    pub rivals: &'a [Rival],
+    pub description: &'a Description,
     /// If this is set, the bundle is the plugin's canary for the Clusters that it matches.
     pub canary: Option<&'a LabelSelector>,
 }
 
-/// The ConfigMap with `plugin.yaml` comes last, so that the host finds the rest in place.
+/// The ConfigMap with `plugin.yaml` comes after the role and the chunks, so that the host finds
+/// them in place.
 pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
     let plugin = bundle.plugin;
     let manifest = bundle.manifest;
@@ -31,7 +33,7 @@ pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
         None => (plugin, PLUGIN_LABEL),
     };
     let role_name = plugin_role_name(name, bundle.namespace);
-    let mut role = rbac::cluster_role(&role_name, &manifest.grants, bundle.rivals);
+    let mut role = rbac::cluster_role(&role_name, &manifest.grants, &bundle.description.rivals);
     // The host finds it by this label, to have it own the roles of the plugin's readers.
     role.labels_mut().insert(main_label.into(), plugin.into());
     let config_map = |index: usize, label: &str| {
@@ -54,5 +56,11 @@ pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
         objects.push(json!(config_map(index, CHUNK_LABEL)));
     }
     objects.push(json!(main));
+    // These apply to every Cluster, so a canary gets them only when it is promoted.
+    if bundle.canary.is_none() {
+        let kinds = &bundle.description.kinds;
+        objects.extend(kinds.iter().flat_map(crd::immutability_policy));
+        objects.extend(kinds.iter().filter_map(manager_role::for_kind));
+    }
     objects
 }
