@@ -15,6 +15,7 @@ pub struct Request {
     path: String,
     query: Vec<(&'static str, String)>,
     accept: &'static str,
+    content_type: &'static str,
     body: Vec<u8>,
     pub(super) deadline: Option<Duration>,
     pub(super) is_page: bool,
@@ -27,6 +28,7 @@ impl Request {
             path: path.into(),
             query: Vec::new(),
             accept: JSON,
+            content_type: JSON,
             body: Vec::new(),
             deadline: None,
             is_page: false,
@@ -35,11 +37,25 @@ impl Request {
 
     /// The body of a `PATCH` is a merge patch.
     pub fn write(method: Method, path: String, body: &impl Serialize) -> Self {
+        let content_type = match method {
+            Method::PATCH => "application/merge-patch+json",
+            _ => JSON,
+        };
         Self {
             method,
+            content_type,
             body: serde_json::to_vec(body).expect("an object has string keys only"),
             ..Self::get(path)
         }
+    }
+
+    /// Applies a whole object on the server, and takes its fields over from other managers.
+    pub fn apply(path: String, object: &impl Serialize, manager: &str) -> Self {
+        let request = Self {
+            content_type: "application/apply-patch+yaml",
+            ..Self::write(Method::PATCH, path, object)
+        };
+        request.with("fieldManager", manager).with("force", true)
     }
 
     #[must_use]
@@ -71,15 +87,11 @@ impl Request {
     pub(super) fn build(self) -> CallResult<http::Request<Vec<u8>>> {
         let mut query = form_urlencoded::Serializer::new(String::new());
         let query = query.extend_pairs(self.query).finish();
-        let content_type = match self.method {
-            Method::PATCH => "application/merge-patch+json",
-            _ => JSON,
-        };
         let request = http::Request::builder()
             .method(self.method)
             .uri(format!("{}?{query}", self.path))
             .header(ACCEPT, self.accept)
-            .header(CONTENT_TYPE, content_type);
+            .header(CONTENT_TYPE, self.content_type);
         let request = request.body(self.body);
         request.map_err(|error| Code::Invalid.because(error.to_string()))
     }
