@@ -1,6 +1,6 @@
 //! Runs `make demo` as a newcomer would, and checks its output and its cleanup.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use capwasm_testbed::{
     eventually,
@@ -9,8 +9,9 @@ use capwasm_testbed::{
 };
 use tempfile::TempDir;
 
+/// The demo, or another command that starts a cluster and must clean up after itself.
 pub struct Demo {
-    process: Process,
+    pub process: Process,
     /// The demo's `TMPDIR`.
     files: TempDir,
     _log: TempDir,
@@ -18,10 +19,15 @@ pub struct Demo {
 
 impl Demo {
     pub fn start(arguments: &[&str]) -> Self {
+        let mut command = process::command(env!("CARGO_BIN_EXE_capwasm-demo"));
+        command.args(arguments);
+        Self::spawn(command)
+    }
+
+    pub fn spawn(mut command: Command) -> Self {
         let files = process::scratch("demo");
         let log = process::scratch("demo-log");
-        let mut command = process::command(env!("CARGO_BIN_EXE_capwasm-demo"));
-        command.args(arguments).env("TMPDIR", files.path());
+        command.env("TMPDIR", files.path());
         let process = Process::spawn(&mut command, &log.path().join("output")).unwrap();
         Self {
             process,
@@ -51,7 +57,7 @@ impl Demo {
         rest
     }
 
-    async fn children(&self) -> Vec<String> {
+    pub async fn children(&self) -> Vec<String> {
         let parent = self.process.id().to_string();
         let children = living_processes()
             .await
@@ -61,7 +67,7 @@ impl Demo {
     }
 
     /// Lists what is left of these processes and of the demo's files.
-    async fn leftovers(&self, children: &[String]) -> Vec<String> {
+    pub async fn leftovers(&self, children: &[String]) -> Vec<String> {
         let living = living_processes()
             .await
             .into_iter()

@@ -1,4 +1,4 @@
-# A cluster with one machine. README.md shows how to make the Secret example-credentials.
+# A cluster with one machine. sim-credentials.yaml has the Secret example-credentials.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:

@@ -17,6 +17,12 @@ pub fn render(kinds: &[KindSpec]) -> String {
     format!("{HEADER}\n{}", yaml::write_all(&crds))
 }
 
+/// Returns the text of the file, if its author has taken it over.
+pub fn handwritten(project: &Path) -> Option<String> {
+    let text = fs::read_to_string(project.join(FILE)).ok()?;
+    (!text.contains(HEADER)).then_some(text)
+}
+
 /// Rewrites the file unless its author has taken it over, and says whether it changed.
 pub fn refresh(project: &Path, language: Language, kinds: &[KindSpec]) -> anyhow::Result<bool> {
     let path = project.join(FILE);

@@ -1,11 +1,16 @@
-//! The commands for a plugin's author: `capwasm new`, `build` and `check`.
+//! The commands for a plugin's author: `capwasm new`, `dev`, `build` and `check`.
 
 pub mod check;
-pub mod crds;
+mod crds;
+pub mod dev;
 mod embedded_files;
 pub mod language;
+mod progress;
+pub mod project;
 pub mod provider_name;
 pub mod scaffold;
+mod signals;
+mod test_cluster;
 pub mod toolchain;
 
 /// The folder in a project that holds all that `capwasm build` can make again.

@@ -20,6 +20,14 @@ pub struct ClusterAccess {
 }
 
 impl ClusterAccess {
+    /// Returns `None` unless a flag names a cluster, whatever the environment says.
+    pub async fn config_if_named(self) -> anyhow::Result<Option<kube::Config>> {
+        if self.kubeconfig.is_none() && self.context.is_none() {
+            return Ok(None);
+        }
+        self.config().await.map(Some)
+    }
+
     pub async fn config(self) -> anyhow::Result<kube::Config> {
         let path = self.kubeconfig;
         let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);

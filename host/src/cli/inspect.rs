@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::debug_output::Output;
 use super::grant_warnings::warnings;
-use super::plugin_file::{Opened, PluginFile};
+use super::plugin_file::PluginFile;
 use crate::capi::{ControllerSpec, KindSpec};
 use crate::kube::names::qualified;
+use crate::plugin::load::OpenedPlugin;
 use crate::sandbox::Grants;
 use crate::sandbox::grants::Rule;
 
@@ -30,7 +31,7 @@ impl Inspect {
     }
 }
 
-fn summary(plugin: &Opened) -> String {
+fn summary(plugin: &OpenedPlugin) -> String {
     let description = &plugin.description;
     let name = &description.name;
     let version = &description.version;

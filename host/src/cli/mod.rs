@@ -8,6 +8,7 @@ mod component;
 mod concurrency;
 mod crds;
 mod debug_output;
+mod dev;
 mod diff;
 mod explain;
 mod grant_warnings;
@@ -29,7 +30,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::debug_output::Finding;
 use crate::kube::names::is_dns_label;
-use crate::plugin::compile::compiler::{self, Compiler};
+use crate::plugin::compile::compiler::{self, Baseline, Compiler};
 use crate::sandbox::Engine;
 
 /// Runs Cluster API infrastructure providers as sandboxed WebAssembly components.
@@ -46,6 +47,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Make a folder with a new provider
     New(new::New),
+    /// Build, load and follow a plugin on each save
+    Dev(Box<dev::Dev>),
     /// Build a plugin with its language's tools
     Build(build::Build),
     /// Print the ConfigMaps, ClusterRole and policies that install a plugin
@@ -69,7 +72,10 @@ enum Command {
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Completions),
     #[command(name = compiler::WORKER_COMMAND, hide = true)]
-    CompileWorker,
+    CompileWorker {
+        #[arg(long)]
+        baseline: bool,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -91,6 +97,7 @@ impl Command {
             Self::Check(command) => return block_on(command.execute()),
             Self::Run(command) => block_on(command.execute()),
             Self::New(command) => command.execute(),
+            Self::Dev(command) => block_on(command.execute()),
             Self::Build(command) => block_on(command.execute()),
             Self::Pack(command) => block_on(command.execute()),
             Self::Push(command) => block_on(command.execute()),
@@ -98,7 +105,7 @@ impl Command {
             Self::Inspect(command) => block_on(command.execute()),
             Self::Component(command) => command.execute(),
             Self::Completions(command) => command.execute(&Cli::command()),
-            Self::CompileWorker => compiler::work(),
+            Self::CompileWorker { baseline } => compiler::work(baseline),
         }?;
         Ok(Finding::Nothing)
     }
@@ -138,7 +145,11 @@ impl CacheDir {
     /// Returns a compiler for a command that makes only a few calls, and so needs no pool of
     /// instances.
     fn compiler(&self) -> anyhow::Result<Compiler> {
-        Compiler::new(Engine::on_demand()?, &self.path()?)
+        self.compiler_with(Baseline::IfCached)
+    }
+
+    fn compiler_with(&self, baseline: Baseline) -> anyhow::Result<Compiler> {
+        Compiler::new(Engine::on_demand()?, &self.path()?)?.with_baseline(baseline)
     }
 
     fn path(&self) -> anyhow::Result<PathBuf> {

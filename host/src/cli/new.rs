@@ -25,10 +25,10 @@ impl New {
         scaffold::create(&PathBuf::from(name.to_string()), &name, language)?;
         let kind = name.camel_case();
         let source = language.source();
-        let test = language.test_command();
         print(&format!(
             "{name}/{source} provides {kind}Machine and {kind}Cluster. Next:\n\n  \
-             cd {name}\n  capwasm build\n  {test}\n"
+             cd {name}\n  capwasm dev --allow-http http://127.0.0.1:8700\n\n\
+             {name}/README.md shows how to give it a machine, and how to test it.\n"
         ))
     }
 }

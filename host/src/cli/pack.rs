@@ -8,11 +8,11 @@ use super::plugin_file::PluginFile;
 use super::{dns_label, print};
 use crate::kube::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
-use crate::plugin::manifest::{Manifest, Setting, Source};
+use crate::plugin::manifest::{Manifest, Source};
 use crate::plugin::oci::{OciSource, Pinned, read_ca};
 use crate::plugin::source::bundle::{self, Bundle};
 use crate::plugin::source::chunks;
-use crate::sandbox::{Grants, OriginPattern};
+use crate::sandbox::OriginPattern;
 use crate::util::{Positive, yaml};
 
 #[derive(Args)]
@@ -66,12 +66,8 @@ fn secret_name(text: &str) -> Result<String, &'static str> {
 impl Pack {
     pub async fn execute(self) -> anyhow::Result<()> {
         let plugin = self.plugin.open().await?;
-        let mut grants = plugin.description.wanted_grants();
-        grants.add(Grants {
-            http: self.allow_http,
-            ..Grants::default()
-        });
-        for warning in warnings(&grants) {
+        let manifest = plugin.manifest(self.allow_http);
+        for warning in warnings(&manifest.grants) {
             eprintln!("warning: {warning}");
         }
         // A pulled component must fit as well, for the host keeps it in chunks.
@@ -88,12 +84,7 @@ impl Pack {
                 (Source::Oci(oci.into()), Vec::new())
             }
         };
-        let manifest = Manifest {
-            source,
-            settings: Setting::texts(plugin.settings),
-            grants,
-            ..Manifest::new(plugin.digest)
-        };
+        let manifest = Manifest { source, ..manifest };
         let name = self.name.unwrap_or_else(|| plugin.description.name.clone());
         check_plugin_name(&name)
             .map_err(|rule| anyhow!("give another --name than {name}: {rule}"))?;

@@ -1,16 +1,11 @@
 //! The arguments and the loading that all commands share which take a plugin's file.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use clap::Args;
 
 use super::CacheDir;
-use crate::plugin::compile::component;
-use crate::plugin::load::StandalonePlugin;
-use crate::sandbox::{Description, OriginPattern};
-use crate::util::Digest;
+use crate::plugin::load::OpenedPlugin;
 
 #[derive(Args)]
 pub struct PluginFile {
@@ -32,47 +27,16 @@ pub struct Loading {
     pub(super) cache_dir: CacheDir,
 }
 
-pub struct Opened {
-    pub component: Vec<u8>,
-    pub digest: Digest,
-    pub settings: BTreeMap<String, String>,
-    pub description: Description,
-}
-
-impl Opened {
-    pub fn into_standalone(self, origins: Vec<OriginPattern>) -> StandalonePlugin {
-        StandalonePlugin {
-            component: Some(self.component),
-            ..StandalonePlugin::new(self.description.name, self.settings, origins)
-        }
-    }
-}
-
 impl PluginFile {
-    pub async fn open(self) -> anyhow::Result<Opened> {
+    pub async fn open(self) -> anyhow::Result<OpenedPlugin> {
         self.loading.open(&self.file).await
     }
 }
 
 impl Loading {
-    /// Loads a file as the host would, so that it fails here rather than there.
-    pub async fn open(self, file: &Path) -> anyhow::Result<Opened> {
-        let component = component::read(file)?;
-        let digest = Digest::of(&component);
-        let settings = BTreeMap::from_iter(self.settings);
-        let json = serde_json::to_string(&settings)?;
+    pub async fn open(self, file: &Path) -> anyhow::Result<OpenedPlugin> {
         let compiler = self.cache_dir.compiler()?;
-        let describe = async {
-            let program = compiler.load(&component, &digest).await?;
-            compiler.describe(&program, &json).await
-        };
-        let description = describe.await.with_context(|| file.display().to_string())?;
-        Ok(Opened {
-            component,
-            digest,
-            settings,
-            description,
-        })
+        OpenedPlugin::open(file, self.settings.into_iter().collect(), &compiler).await
     }
 }
 

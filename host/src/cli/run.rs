@@ -32,6 +32,10 @@ pub struct Run {
     #[command(flatten)]
     cache_dir: CacheDir,
 
+    /// Compile quickly, to slower code; for the host that `capwasm dev` starts
+    #[arg(long, hide = true)]
+    baseline_compiler: bool,
+
     /// Reconcile objects in this namespace only
     #[arg(long, value_name = "NAME", value_parser = optional_dns_label)]
     namespace: Option<String>,
@@ -146,6 +150,7 @@ impl Run {
             kubeconfig: self.kubeconfig,
             plugin_namespace: self.plugin_namespace.into(),
             cache_dir: self.cache_dir.path()?,
+            prefers_baseline: self.baseline_compiler,
             shard: Shard::new(self.namespace, self.watch_filter),
             election: self.leader_elect.then_some(timing).transpose()?,
             sync_period: self.sync_period.0.0,

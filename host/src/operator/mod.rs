@@ -30,7 +30,7 @@ use crate::kube::cache::Scope;
 use crate::kube::client::kubeconfig;
 use crate::kube::client::throttle::Rate;
 use crate::kube::{Api, Cache, CacheLimits, EventRecorder, Fence, Key, Quotas, Shard};
-use crate::plugin::compile::compiler::{Compiler, MAX_CONCURRENT_DESCRIBES};
+use crate::plugin::compile::compiler::{Baseline, Compiler, MAX_CONCURRENT_DESCRIBES};
 use crate::plugin::load::Loader;
 use crate::plugin::registry::{Registry, Standby};
 use crate::reconcile::process_state::{Clusters, Shared};
@@ -51,6 +51,8 @@ pub struct Options {
     pub kubeconfig: Option<PathBuf>,
     pub plugin_namespace: Arc<str>,
     pub cache_dir: PathBuf,
+    /// Whether plugins are compiled quickly rather than to fast code.
+    pub prefers_baseline: bool,
     pub shard: Shard,
     /// This is `None` for a host that elects no leader.
     pub election: Option<Timing>,
@@ -93,7 +95,10 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         Some(_) => Fence::closed(),
         None => Fence::open(),
     };
-    let compiler = Compiler::new(engine, &options.cache_dir)?;
+    let mut compiler = Compiler::new(engine, &options.cache_dir)?;
+    if options.prefers_baseline {
+        compiler = compiler.with_baseline(Baseline::Preferred)?;
+    }
     let host = Host {
         loader: Arc::new(Loader::new(compiler, capacity, fence.clone())),
         options: &options,

@@ -16,4 +16,4 @@ pub mod registry;
 mod rivals;
 mod rollout;
 pub mod source;
-mod status;
+pub mod status;

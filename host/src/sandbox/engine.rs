@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Enabled, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, PoolingAllocationConfig, Strategy};
 
 use super::bindings::Plugin;
 use super::guest::Guest;
@@ -25,6 +25,7 @@ const MAX_RESIDENT_TABLE: usize = 64 * 1024;
 
 pub struct Engine {
     pub(super) linker: Linker<Guest>,
+    config: Config,
 }
 
 impl Engine {
@@ -57,6 +58,12 @@ impl Engine {
         Self::new(config().allocation_strategy(pool))
     }
 
+    /// An engine like this one for the code of the baseline compiler, Winch. It compiles several
+    /// times faster, and its code runs more slowly, within the same limits.
+    pub fn for_baseline(&self) -> anyhow::Result<Self> {
+        Self::new(self.config.clone().strategy(Strategy::Winch))
+    }
+
     fn new(config: &Config) -> anyhow::Result<Self> {
         let engine = wasmtime::Engine::new(config)?;
         let mut linker = Linker::new(&engine);
@@ -75,7 +82,8 @@ impl Engine {
         };
         let ticker = std::thread::Builder::new().name("epoch".into());
         ticker.spawn(tick)?;
-        Ok(Self { linker })
+        let config = config.clone();
+        Ok(Self { linker, config })
     }
 
     /// A hash that differs between engines that cannot run each other's compiled code.
@@ -99,8 +107,12 @@ impl Engine {
 }
 
 /// Validates a component and compiles it to native code.
-pub fn precompile(component: &[u8]) -> anyhow::Result<Vec<u8>> {
-    Ok(wasmtime::Engine::new(&config())?.precompile_component(component)?)
+pub fn precompile(component: &[u8], is_baseline: bool) -> anyhow::Result<Vec<u8>> {
+    let mut config = config();
+    if is_baseline {
+        config.strategy(Strategy::Winch);
+    }
+    Ok(wasmtime::Engine::new(&config)?.precompile_component(component)?)
 }
 
 fn config() -> Config {

@@ -9,6 +9,10 @@ use crate::util::{Size, yaml};
 
 /// Both exports run `body`, in which `$log` logs a line and `$random` is a host call.
 fn program(body: &str) -> Program {
+    program_for(&Engine::on_demand().unwrap(), body)
+}
+
+fn program_for(engine: &Engine, body: &str) -> Program {
     let text = format!(
         r#"(component
             (import "capwasm:plugin/runtime@1.0.0" (instance $runtime
@@ -47,10 +51,9 @@ fn program(body: &str) -> Program {
             (func (export "reconcile") (param "controller" string) (result $outcome)
                 (canon lift (core func $main "run") (memory $memory) (realloc $realloc))))"#
     );
-    let engine = Engine::on_demand().unwrap();
     let bytes = wat::parse_str(text).unwrap();
     let component = wasmtime::component::Component::new(engine.linker.engine(), bytes).unwrap();
-    Program::link(&engine, &component).unwrap()
+    Program::link(engine, &component).unwrap()
 }
 
 /// A host that answers each call at once, or never.
@@ -69,12 +72,19 @@ impl HostCalls for Host {
     }
 }
 
+/// Runs the code of both compilers, which must end in the same way.
 async fn run(body: &str, hangs: bool, limits: &str) -> Result<Outcome, Fault> {
     let limits = yaml::read::<LimitOverrides>(limits).unwrap().resolve();
-    let budget = Budget::new("the budget", Size(512 << 20));
-    let program = program(body);
-    let run = program.reconcile("A", Host { hangs }, limits, vec![budget]);
-    run.await.result
+    let run_on = async |engine: &Engine| {
+        let budget = Budget::new("the budget", Size(512 << 20));
+        let program = program_for(engine, body);
+        let run = program.reconcile("A", Host { hangs }, limits, vec![budget]);
+        run.await.result
+    };
+    let engine = Engine::on_demand().unwrap();
+    let result = run_on(&engine).await;
+    assert_eq!(run_on(&engine.for_baseline().unwrap()).await, result);
+    result
 }
 
 #[tokio::test]

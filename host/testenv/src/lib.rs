@@ -1,5 +1,5 @@
-//! The environment in which an infrastructure provider is tested, by `capwasm check` and by
-//! capwasm's own tests.
+//! The environment in which an infrastructure provider is tested, by `capwasm dev`, by
+//! `capwasm check` and by capwasm's own tests.
 //!
 //! [`ControlPlane`] runs a real etcd and kube-apiserver. The other modules stand in for the
 //! controllers around a provider. A stand-in has no loop of its own: each call reconciles one

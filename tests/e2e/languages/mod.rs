@@ -16,6 +16,7 @@ macro_rules! in_every_language {
 }
 
 mod bare_module;
+mod dev;
 pub mod drill;
 mod examples;
 mod jobs;

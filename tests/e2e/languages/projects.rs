@@ -1,4 +1,4 @@
-//! Tests `capwasm new`, and the errors of `capwasm build`. Successful builds are in `tutorial.rs`.
+//! Tests `capwasm new` and `capwasm build`. `tutorial.rs` builds a project in every language.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
@@ -153,4 +153,119 @@ async fn wrong_arguments_are_explained_and_overwrite_nothing() {
     assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
     assert_eq!(fs::read_dir(folder.join("taken")).unwrap().count(), 2);
     assert_eq!(fs::read(folder.join("taken/go.mod")).unwrap(), b"mine");
+}
+
+fn write(folder: &Path, files: &[(&str, &str)]) {
+    for (name, text) in files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+}
+
+/// Runs `capwasm build` with the real tools.
+async fn build(project: &Path) -> Result<String, String> {
+    let mut command = tools::capwasm().unwrap();
+    command.arg("build").arg(project);
+    command.env_remove("CARGO_TARGET_DIR").env_remove("GOWORK");
+    process::output(command, "")
+        .await
+        .map_err(|error| error.to_string())
+}
+
+#[tokio::test]
+async fn a_go_project_of_the_first_release_builds_in_a_workspace_that_lists_it_or_not() {
+    let folder = process::scratch("a workspace");
+    let root = folder.path();
+    for name in ["go.mod", "main.go"] {
+        let file = tools::source("tests/fixtures/go-project-0.1.0").join(name);
+        write(
+            &root.join("acme"),
+            &[(name, &fs::read_to_string(file).unwrap())],
+        );
+    }
+    write(
+        root,
+        &[
+            ("go.work", "go 1.26\nuse ./client\n"),
+            ("client/go.mod", "module client\ngo 1.26\n"),
+            ("client/client.go", "package client\n"),
+        ],
+    );
+    let output = build(&root.join("acme")).await.unwrap();
+    assert_mentions(&output, &["acme/acme.wasm", "acme/crds.yaml"]);
+
+    // Only the workspace can supply this import.
+    write(
+        root,
+        &[
+            ("go.work", "go 1.26\nuse ./client\nuse ./acme\n"),
+            ("acme/imports.go", "package main\nimport _ \"client\"\n"),
+        ],
+    );
+    build(&root.join("acme")).await.unwrap();
+}
+
+/// Crates of a few lines stand in for those that have these names.
+#[tokio::test]
+async fn a_crate_that_cannot_be_in_a_plugin_is_named_with_what_to_use_instead() {
+    let folder = process::scratch("crates");
+    let root = folder.path();
+    let add = |name: &str, dependency: Option<&str>, source: &str| {
+        let mut manifest =
+            format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2024'\n");
+        if name == "acme" {
+            manifest += "[lib]\ncrate-type = ['cdylib']\n";
+        }
+        manifest.extend(dependency.map(|it| format!("[dependencies]\n{it}.path = '../{it}'\n")));
+        write(
+            &root.join(name),
+            &[("Cargo.toml", &manifest), ("src/lib.rs", source)],
+        );
+    };
+    add("mio", None, "compile_error!(\"no sockets\");");
+    add("tokio", Some("mio"), "");
+    let import = "#[link(wasm_import_module = \"__wbindgen_placeholder__\")] unsafe extern \"C\" { pub safe fn get(); }";
+    add("wasm-bindgen", None, import);
+    add(
+        "reqwest",
+        Some("wasm-bindgen"),
+        "pub use wasm_bindgen::get;",
+    );
+    let uses_reqwest = "#[unsafe(no_mangle)] fn run() { reqwest::get() }";
+    for (dependency, source, expected) in [
+        (
+            "tokio",
+            "",
+            &[
+                "no sockets",
+                "tokio pulls in mio",
+                "cannot be built",
+                "http::send",
+            ][..],
+        ),
+        (
+            "reqwest",
+            uses_reqwest,
+            &[
+                "reqwest pulls in wasm-bindgen",
+                "JavaScript",
+                "http::Request",
+            ],
+        ),
+        (
+            "reqwest",
+            "a typo",
+            &["src/lib.rs:1", "failed (exit status: 101)\n"],
+        ),
+    ] {
+        add("acme", Some(dependency), source);
+        let failure = build(&root.join("acme")).await.unwrap_err();
+        assert_mentions(&failure, expected);
+        assert_eq!(
+            failure.contains("the dependency"),
+            source != "a typo",
+            "{failure}"
+        );
+    }
 }

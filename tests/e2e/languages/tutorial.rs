@@ -1,88 +1,110 @@
 //! Runs the commands of `docs/writing-plugins/tutorial.md` in a folder outside the checkout.
 
-use std::{fs, net::TcpListener};
+use std::{env, fs, net::TcpListener};
 
 use super::support::*;
-use crate::demo::Demo;
 
-in_every_language!(its_commands_lead_from_nothing_to_a_running_provider);
+in_every_language!(its_commands_lead_from_nothing_to_a_checked_provider);
 
-/// The language that builds and loads a second version. Replacing a running version is the host's
-/// work and does not depend on the language, and Go's tools cache both builds between runs.
-const LANGUAGE_WITH_UPGRADE: &str = "go";
+const SERVICE: &str = "127.0.0.1:8700";
 
-const BUILD: &str = "capwasm build";
-
-/// Returns the lines of the `sh` blocks, except those whose comment names another language.
-fn commands(language: &str) -> Vec<String> {
+/// Returns a script of the page's `sh` blocks, without the lines whose comment names another
+/// language. A job in the background plays the second terminal, which the `console` blocks show.
+fn script(language: &str) -> String {
     let page = fs::read_to_string(tools::source("docs/writing-plugins/tutorial.md")).unwrap();
-    let blocks = page.split("```sh\n").skip(1);
-    let lines = blocks.flat_map(|block| block.split("```").next().unwrap().lines());
-    let is_for_another_language = |line: &str| {
+    let is_ours = |line: &&str| {
         let ends_in = |other: &str| line.to_lowercase().ends_with(&format!(" # {other}"));
-        LANGUAGES
-            .iter()
-            .any(|&other| other != language && ends_in(other))
+        !LANGUAGES.iter().any(|&it| it != language && ends_in(it))
     };
-    lines
-        .filter(|line| !is_for_another_language(line))
-        .map(String::from)
-        .collect()
+    let mut script = Vec::new();
+    for block in page.split("```").skip(1).step_by(2) {
+        let lines = Vec::from_iter(block.lines().filter(is_ours));
+        match lines[..] {
+            ["sh", ..] => script.push(lines[1..].join("\n").replace(SERVICE, "$ADDRESS")),
+            ["console", command, .., last] if command.starts_with("$ capwasm dev") => {
+                let (expected, _digest) = last.split_once(" (").unwrap();
+                script.push(format!(
+                    "sed -i \"s/{SERVICE}/$ADDRESS/\" sim-credentials.yaml inventory.sh
+                     {} > >(tee ../dev.log >&2) 2>&1 &
+                     dev=$!
+                     until grep -sqF '{expected}' ../dev.log; do
+                       kill -0 $dev; if grep -sq 'Waiting for a save' ../dev.log; then exit 1; fi; sleep 0.2
+                     done",
+                    command[2..].replace(SERVICE, "$ADDRESS")
+                ));
+            }
+            ["console", "^C", ..] => {
+                script.push("kill -INT $dev; wait $dev; cp ../service.log ../session.log".into());
+            }
+            _ => assert!(block.contains("with-tools"), "nothing runs this:{block}"),
+        }
+    }
+    script.join("\n")
 }
 
-/// Moves the edit of the version before the first build, and drops the commands that build and
-/// load the second version. The tutorial's later check of the version then tests the edit.
-fn build_only_once(commands: &mut Vec<String>) {
-    let position = |start: &str| commands.iter().position(|line| line.starts_with(start));
-    let first_build = position(BUILD).unwrap();
-    let edit_at = position("sed ").unwrap();
-    let upgrade = Vec::from_iter(commands.drain(edit_at..edit_at + 3));
-    let [edit, build, load] = upgrade.try_into().unwrap();
-    assert!(
-        commands.contains(&build) && commands.contains(&load),
-        "only repeated commands may be dropped, but these are new:\n{build}\n{load}"
-    );
-    commands.insert(first_build, edit);
-}
-
-async fn its_commands_lead_from_nothing_to_a_running_provider(language: &str) {
-    let mut commands = commands(language);
-    if language != LANGUAGE_WITH_UPGRADE {
-        build_only_once(&mut commands);
-    }
-    let mut playground = Demo::start(&["--empty"]);
-    let mut script = String::new();
-    for export in ["export KUBECONFIG=", "export PATH="] {
-        script += &format!("{export}{}\n", playground.wait_for(&[export]).await);
-    }
+async fn its_commands_lead_from_nothing_to_a_checked_provider(language: &str) {
     let free_address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
         .unwrap();
-    script += &commands
-        .join("\n")
-        .replace("127.0.0.1:8700", &free_address.to_string());
+    let kubectl = tools::kubernetes("kubectl").unwrap();
+    let kubernetes = std::path::Path::new(kubectl.get_program())
+        .parent()
+        .unwrap();
+    let path = env::var_os("PATH").unwrap();
+    let path = [tools::profile_folder().unwrap(), kubernetes.into()]
+        .into_iter()
+        .chain(env::split_paths(&path));
 
     let folder = process::scratch("a tutorial");
     let mut bash = process::command("bash");
-    bash.args(["-euxo", "pipefail", "-c", &script])
+    // The jobs hold the pipes open, so a failure must end them.
+    let script = format!(
+        "trap 'kill $(jobs -p) 2>&- || true' EXIT\n{}",
+        script(language)
+    );
+    bash.args(["-euo", "pipefail", "-c", &script])
         .current_dir(&folder);
+    bash.env("ADDRESS", free_address.to_string());
+    bash.env("PATH", env::join_paths(path).unwrap());
     bash.env("KUBECACHEDIR", folder.path().join("kubectl"));
-    bash.env("CAPWASM_CACHE_DIR", tools::compile_cache().unwrap());
+    bash.env("CAPWASM_CACHE_DIR", folder.path().join("cache"));
     bash.env("CARGO_TARGET_DIR", tools::in_target("tutorial").unwrap());
     let output = process::output(bash, "").await.unwrap();
+    let expected = [
+        "AcmeMachine and AcmeCluster",
+        "acme://vm-2",
+        "0.2.0",
+        "Passed: ",
+    ];
+    assert_mentions(&output, &expected);
+    let optimized = tools::count_compiled(&folder.path().join("cache"));
+    assert!(
+        optimized == 0 || !cfg!(target_arch = "x86_64"),
+        "the baseline compiler's code was not used"
+    );
 
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    let log = read("dev.log");
     assert_mentions(
-        &output,
+        &log,
         &[
-            "acme/",
-            "AcmeMachine and AcmeCluster",
-            "acme://vm-2",
-            "0.2.0",
+            "AcmeMachine default/sample-1: has the provider ID acme://vm-2",
+            "Applied acme 0.2.0",
+            ") is acting, ",
+            "The plugin has nothing left to delete",
         ],
     );
-    let calls = fs::read_to_string(folder.path().join("service.log")).unwrap();
-    let count = |call: &str| calls.lines().filter(|line| line.contains(call)).count();
+    // Only the edit causes a build. sed makes it through a temporary file.
+    for cause in log
+        .lines()
+        .filter_map(|it| it.strip_prefix("Building, because "))
+    {
+        let edited = ["main.go", "src/", "plugin.", "sed"];
+        assert!(edited.iter().any(|it| cause.starts_with(it)), "{log}");
+    }
+    let calls = read("session.log");
+    let count = |call: &str| calls.matches(call).count();
     assert_eq!(
         [count("POST /vms"), count("POST /balancers")],
         [1, 1],

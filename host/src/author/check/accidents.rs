@@ -8,13 +8,13 @@ use capwasm_testenv::{Client, GroupKind, Object};
 
 use super::differences::{differences, losses};
 use super::lifecycle::{DIFFERS_FROM_UNDISTURBED, Lifecycle};
-use super::objects::group_kind;
 use super::outage::Outage;
-use super::progress;
 use super::run::Run;
 use super::setup::Check;
 use super::snapshot::{Snapshot, describe_existence, describe_health};
 use super::stage::Stage;
+use crate::author::progress;
+use crate::author::test_cluster::objects::group_kind;
 use crate::capi::Role;
 
 /// A twin may never become ready. It has got as far as it will when nothing has been written

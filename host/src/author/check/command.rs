@@ -6,16 +6,15 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use futures::future::select_all;
 use serde::Serialize;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::cleanup::{Leftovers, describe_leftovers};
 use super::crash_points::Point;
 use super::failure::Failure;
-use super::progress;
 use super::setup::{Check, Plugin};
 use super::stage::Stage;
+use crate::author::progress;
+use crate::author::signals::Signals;
 
 pub struct Options {
     pub manifests: Vec<PathBuf>,
@@ -153,27 +152,4 @@ async fn clean_up(check: &Check, signals: &mut Signals, only_lists: bool) -> Opt
     let left = signals.unless_received(check.leftovers()).await?;
     left.inspect_err(|error| progress::show(&format!("What is left cannot be listed: {error:#}")))
         .ok()
-}
-
-/// The signals that ask a process to end.
-struct Signals([Signal; 3]);
-
-impl Signals {
-    fn listen() -> anyhow::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        ]))
-    }
-
-    /// Returns `None` if a signal arrives before the work is done.
-    async fn unless_received<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let received = select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv())));
-        tokio::select! {
-            biased;
-            _ = received => None,
-            result = work => Some(result),
-        }
-    }
 }

@@ -9,7 +9,7 @@ use capwasm_testenv::Object;
 use capwasm_testenv::crds::API_VERSION;
 use serde_json::Value;
 
-use super::objects::DEFAULT_NAMESPACE;
+use crate::author::test_cluster::objects::DEFAULT_NAMESPACE;
 use crate::util::{Size, yaml};
 
 const MAX_FILE_SIZE: Size = Size(16 * 1024 * 1024);

@@ -14,16 +14,13 @@ mod failure;
 mod lifecycle;
 mod manifests;
 mod moving;
-mod objects;
 mod outage;
-mod progress;
 mod reader_roles;
 mod run;
 mod scheduled_object;
 mod setup;
 mod snapshot;
 mod stage;
-mod stand_ins;
 mod twin;
 
 pub use cleanup::describe_leftovers;

@@ -4,7 +4,7 @@ use capwasm_testenv::Client;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use serde_json::json;
 
-use super::objects::Objects;
+use crate::author::test_cluster::objects::Objects;
 use crate::kube::CallResult;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL, plugin_role_name};
 use crate::reconcile::ControllerConfig;

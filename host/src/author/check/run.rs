@@ -10,11 +10,12 @@ use capwasm_testenv::{Client, GroupKind, Object, garbage_collector};
 use super::crash_points::{CrashPoints, Point};
 use super::failure::Failure;
 use super::outage::Outage;
-use super::progress;
 use super::scheduled_object::Subject;
 use super::setup::Check;
 use super::snapshot::Snapshot;
 use super::stage::Stage;
+use crate::author::progress;
+use crate::author::test_cluster::{CLUSTER_API_KINDS, IPAM_KINDS};
 use crate::capi::credentials::CREDENTIALS;
 use crate::capi::metadata::BLOCK_MOVE;
 use crate::kube::metadata::{has_finalizer, is_annotated};
@@ -198,7 +199,7 @@ impl<'a> Run<'a> {
         ensure!(!must_stop, "interrupted");
         let written = objects.write_count();
         garbage_collector::collect(objects, &objects.all().await?).await?;
-        let mut awaited = check.run_ipam().await?;
+        let mut awaited = check.run_stand_ins(&IPAM_KINDS).await?;
         for secret in objects.list(GroupKind::SECRET).await? {
             if has_finalizer(&secret, CREDENTIALS) {
                 let key = Key::new(secret.namespace(), secret.name());
@@ -206,7 +207,7 @@ impl<'a> Run<'a> {
                 check.held_secrets.review(&key, &mut tracker).await?;
             }
         }
-        awaited.extend(check.run_cluster_api().await?);
+        awaited.extend(check.run_stand_ins(&CLUSTER_API_KINDS).await?);
         let mut pending = self.run_passes(selected, is_resync).await?;
         let writes = self.crash_points.take_writes();
         let is_quiet = writes.is_empty() && objects.write_count() == written;

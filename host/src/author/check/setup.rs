@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use capwasm_testenv::ipam::Ipam;
-use capwasm_testenv::{Client, ControlPlane, EtcdAccess};
-use k8s_openapi::api::core::v1::{Namespace, Node};
+use capwasm_testenv::{Client, ControlPlane, GroupKind, Object, Outcome};
+use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -14,10 +14,12 @@ use tokio_util::sync::CancellationToken;
 use super::backend_inventory::inventory;
 use super::command::Options;
 use super::manifests::Manifests;
-use super::objects::{DEFAULT_NAMESPACE, Objects};
+use super::reader_roles;
 use super::snapshot::Snapshot;
 use super::twin::Twins;
-use super::{progress, reader_roles};
+use crate::author::progress;
+use crate::author::test_cluster::objects::{DEFAULT_NAMESPACE, Objects, built_in_kinds};
+use crate::author::test_cluster::{StandIns, start_control_plane};
 use crate::kube::client::kubeconfig;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::kube::{Api, CallResult, Fence, Resource, Shard};
@@ -67,7 +69,8 @@ impl Check {
     ) -> Result<Self> {
         let mut manifests = Manifests::read(&options.manifests)?;
         progress::show("Loading the plugin and starting a control plane");
-        let (plugin, control_plane) = tokio::try_join!(load_plugin, start_control_plane())?;
+        let (plugin, control_plane) =
+            tokio::try_join!(load_plugin, start_control_plane("capwasm-check-"))?;
         let kubeconfig = control_plane.admin_kubeconfig(DEFAULT_NAMESPACE);
         let config = kubeconfig::load(kubeconfig.as_bytes()).await?;
         let api = Api::management(config, Fence::open())?;
@@ -111,6 +114,28 @@ impl Check {
             baseline: Mutex::default(),
             _control_plane: control_plane,
         })
+    }
+
+    /// Runs the stand-ins once for each object of `kinds`, and returns what they still wait for.
+    pub async fn run_stand_ins(&self, kinds: &[GroupKind<'_>]) -> CallResult<Vec<String>> {
+        let stand_ins = StandIns {
+            objects: &self.objects,
+            ipam: &self.ipam,
+            crds: &self.manifests.crds,
+            kubeconfig: &self.kubeconfig,
+            // A twin's workload cluster never comes up, because it would share the first one's Nodes.
+            has_workload_cluster: &|object: &Object| !self.twins.include(object),
+        };
+        let mut pending = Vec::new();
+        for &kind in kinds {
+            for object in self.objects.list(kind).await? {
+                match stand_ins.reconcile(&object).await? {
+                    Outcome::Waiting(problem) | Outcome::Invalid(problem) => pending.push(problem),
+                    Outcome::Done | Outcome::RequeueAfter(_) => {}
+                }
+            }
+        }
+        Ok(pending)
     }
 
     /// Says whether a lifecycle has begun and has not passed, so that the backend may hold something.
@@ -165,23 +190,9 @@ impl Check {
     }
 }
 
-async fn start_control_plane() -> Result<ControlPlane> {
-    let folder = tempfile::TempDir::with_prefix("capwasm-check-")?;
-    let control_plane = ControlPlane::new(folder, EtcdAccess::Private)?;
-    control_plane.start_etcd()?;
-    // The watch cache would refuse the first watches of each new kind.
-    let flags = ["--watch-cache=false"];
-    control_plane.start_api_server(&flags).await?;
-    Ok(control_plane)
-}
-
 /// Creates the manifests' CRDs, and returns the kinds of which a run can have objects.
 async fn install_crds(objects: &Objects, manifests: &Manifests) -> Result<Vec<Arc<Resource>>> {
-    let mut kinds = vec![
-        Arc::new(Resource::secrets()),
-        Arc::new(Resource::config_maps()),
-        Arc::new(Resource::of::<Node>()),
-    ];
+    let mut kinds = built_in_kinds();
     for crd in &manifests.crds {
         let mut crd = crd.clone();
         crd["status"].take();

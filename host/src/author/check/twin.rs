@@ -7,8 +7,8 @@ use capwasm_testenv::{Client, Object};
 use serde_json::Value;
 
 use super::manifests::Manifests;
-use super::objects::DEFAULT_NAMESPACE;
 use super::setup::Check;
+use crate::author::test_cluster::objects::DEFAULT_NAMESPACE;
 use crate::capi::ownership::BACKEND;
 use crate::kube::CallResult;
 

@@ -1,18 +1,32 @@
 //! Builds a project with its language's own tools.
 
+mod go;
+mod rust;
+mod rust_dependencies;
+
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use super::language::Language;
-use super::{WORK_FOLDER, embedded_files};
+use super::project::Project;
+use super::{embedded_files, progress};
 use crate::util::Digest;
-use crate::util::merge_patch::items;
 
-const RUST_TARGET: &str = "wasm32-unknown-unknown";
+/// Where npm puts the SDK's command, in the project or in a workspace around it.
+const COMPONENTIZE_JS: &str = "node_modules/.bin/capwasm-componentize";
+
+pub enum Purpose {
+    Release,
+    /// A quick build for `capwasm dev`, whose tools can be ended without a trace.
+    Development {
+        process_group: i32,
+        temporary_folder: PathBuf,
+    },
+}
 
 struct Tool {
     program: &'static str,
@@ -41,22 +55,23 @@ const NPM: Tool = Tool {
 };
 
 /// Builds a project, and returns the resulting file, which is a component or a core module.
-pub fn build(project: &Path, language: Language) -> Result<PathBuf> {
-    let manifest = project.join(language.manifest());
+pub fn build(project: &Project, purpose: Purpose) -> Result<PathBuf> {
+    let language = project.language;
+    let manifest = project.folder.join(language.manifest());
     let manifest = fs::read(&manifest).with_context(|| manifest.display().to_string())?;
     let mut dependencies = String::from_utf8_lossy(&manifest).into_owned();
-    if embedded_files::uses_embedded_sdk(project, language) {
-        dependencies += embedded_files::provide_sdk(project, language)?.hex();
+    if embedded_files::uses_embedded_sdk(&project.folder, language) {
+        dependencies += embedded_files::provide_sdk(&project.folder, language)?.hex();
     }
-    let project = fs::canonicalize(project)?;
-    let work = project.join(WORK_FOLDER);
-    fs::create_dir_all(&work).with_context(|| format!("cannot make {}", work.display()))?;
+    let work = project.work_folder()?;
+    let project = fs::canonicalize(&project.folder)?;
     let build = Build {
         // The path is included because the environments of Python and npm break when they move.
         dependencies: format!("{}\n{dependencies}", project.display()),
         output: work.join("built.wasm"),
         project,
         work,
+        purpose,
     };
     match language {
         Language::Rust => build.rust(),
@@ -70,49 +85,16 @@ struct Build {
     project: PathBuf,
     work: PathBuf,
     output: PathBuf,
+    purpose: Purpose,
     /// A description of the dependencies. They are installed again when it changes.
     dependencies: String,
 }
 
 impl Build {
-    fn rust(self) -> Result<PathBuf> {
-        let mut cargo = self.tool(&CARGO)?;
-        let mut rustc = self.command("rustc");
-        rustc.args(["--print", "target-libdir", "--target", RUST_TARGET]);
-        // Without rustc on the PATH, cargo has its own ways to find one.
-        if let Some(found) = rustc.output().ok().filter(|found| found.status.success()) {
-            ensure!(
-                Path::new(String::from_utf8_lossy(&found.stdout).trim()).is_dir(),
-                "Rust lacks the target {RUST_TARGET}; run `rustup target add {RUST_TARGET}`"
-            );
-        }
-        cargo.args(["build", "--release", "--lib", "--target", RUST_TARGET]);
-        cargo.arg("--message-format=json-render-diagnostics");
-        let messages = run(cargo.stdout(Stdio::piped()))?;
-        let module = messages.lines().rev().find_map(|line| {
-            let message: Value = serde_json::from_str(line).ok()?;
-            let filenames = items(&message["filenames"]);
-            let mut files = filenames.iter().filter_map(Value::as_str);
-            let module = files.find(|file| file.ends_with(".wasm"))?;
-            Some(PathBuf::from(module))
-        });
-        module
-            .context("cargo made no module; Cargo.toml needs crate-type = [\"cdylib\"] under [lib]")
-    }
-
-    fn go(self) -> Result<PathBuf> {
-        let mut go = self.tool(&GO)?;
-        go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
-        go.args(["build", "-trimpath", "-buildmode=c-shared"]);
-        go.arg("-ldflags=-s -w");
-        run(go.arg("-o").arg(&self.output).arg("."))?;
-        Ok(self.output)
-    }
-
     fn python(self) -> Result<PathBuf> {
         let venv = self.work.join("venv");
         let python = venv.join("bin/python");
-        self.install(&python, || {
+        self.install(python.exists(), || {
             let script = "import sys, ensurepip, venv; sys.exit(sys.version_info < (3, 11))";
             let probe = self.tool(&PYTHON)?.args(["-c", script]).output()?;
             ensure!(
@@ -134,17 +116,20 @@ impl Build {
     fn typescript(self) -> Result<PathBuf> {
         self.tool(&NODE)?;
         let mut npm = self.tool(&NPM)?;
-        self.install(&self.project.join("node_modules"), || {
-            let mut npm = self.command(NPM.program);
+        let componentize = || {
+            let mut places = self.project.ancestors().map(|it| it.join(COMPONENTIZE_JS));
+            places.find(|place| place.exists())
+        };
+        self.install(componentize().is_some(), || {
             run(npm.args(["install", "--no-audit", "--no-fund"]))
         })?;
-        npm.args(["exec", "--no", "--", "capwasm-componentize", "-o"]);
-        run(npm.arg(&self.output))?;
+        let componentize = componentize().context("package.json must depend on capwasm-sdk")?;
+        run(self.command(componentize).arg("-o").arg(&self.output))?;
         Ok(self.output)
     }
 
-    /// Runs `install` unless it has succeeded for these dependencies, and `result` is still there.
-    fn install(&self, result: &Path, install: impl FnOnce() -> Result<String>) -> Result<()> {
+    /// Runs `install` unless it has succeeded for these dependencies, and its result is still there.
+    fn install(&self, has_result: bool, install: impl FnOnce() -> Result<()>) -> Result<()> {
         let stamp = self.work.join("installed");
         // Installing may write the lock.
         let inputs = || {
@@ -152,7 +137,7 @@ impl Build {
             format!("{}\n{}", self.dependencies, Digest::of(&lock))
         };
         let is_current = fs::read_to_string(&stamp).is_ok_and(|done| done == inputs());
-        if !(is_current && result.exists()) {
+        if !(is_current && has_result) {
             embedded_files::write(&stamp, "")?;
             install()?;
             embedded_files::write(&stamp, &inputs())?;
@@ -174,18 +159,49 @@ impl Build {
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.project);
+        if let Purpose::Development {
+            process_group,
+            temporary_folder,
+        } = &self.purpose
+        {
+            // A process outside the terminal's own group would be stopped if it read from that.
+            command.process_group(*process_group).stdin(Stdio::null());
+            command.env("TMPDIR", temporary_folder);
+        }
         command
     }
 }
 
-/// Prints and runs a command, which must succeed. It returns its stdout, if that is piped.
-fn run(command: &mut Command) -> Result<String> {
-    let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
-    eprintln!("+ {line}");
+/// Prints and runs a command, which must succeed.
+fn run(command: &mut Command) -> Result<()> {
+    let output = try_run(command)?;
+    ensure_success(command, &output)
+}
+
+/// Prints and runs a command, and collects its stdout if that is piped.
+fn try_run(command: &mut Command) -> Result<Output> {
+    let line = command_line(command);
+    progress::show(&format!("+ {line}"));
     let output = command.spawn().and_then(|child| child.wait_with_output());
-    let output = output.with_context(|| format!("cannot run `{line}`"))?;
-    let status = output.status;
-    ensure!(status.success(), "`{line}` failed ({status})");
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    output.with_context(|| format!("cannot run `{line}`"))
+}
+
+fn ensure_success(command: &Command, Output { status, .. }: &Output) -> Result<()> {
+    ensure!(
+        status.success(),
+        "`{}` failed ({status})",
+        command_line(command)
+    );
+    Ok(())
+}
+
+/// Runs a command silently, and returns its stdout if it succeeds.
+fn query(command: &mut Command) -> Option<String> {
+    let output = command.output().ok().filter(|it| it.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+fn command_line(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ")
 }

@@ -1,6 +1,7 @@
 //! Turns a manifest and its component into a revision that is ready to run: it resolves the
 //! settings, and then assembles, verifies, compiles and describes the component.
 
+mod file;
 mod standalone;
 mod task;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
+pub use self::file::OpenedPlugin;
 pub use self::standalone::StandalonePlugin;
 pub(super) use self::task::{Load, Polled};
 use crate::kube::{Fence, Key, Resource};

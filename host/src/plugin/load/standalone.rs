@@ -60,7 +60,7 @@ impl StandalonePlugin {
                 let is_missing = self.is_installed && installed.is_none();
                 ensure!(!is_missing, "there is no plugin {key}");
                 let manifest = installed.unwrap_or_else(|| Manifest::new(digest.clone()));
-                let chunks = ChunkLocation::Memory(chunks::split(component)?.into());
+                let chunks = ChunkLocation::Memory(chunks::split_quickly(component)?.into());
                 (Manifest { digest, ..manifest }, chunks)
             }
             None => running(&mut store, &grant_limit, &self.grants).await?,

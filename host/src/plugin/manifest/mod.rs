@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::grants::{FileGrants, GrantsByFile, implied_grants};
-use self::rollback::Rollback;
+pub use self::rollback::Rollback;
 pub use self::source::Source;
 use crate::sandbox::{Grants, LimitOverrides, Rival};
 use crate::util::format_version::Format;

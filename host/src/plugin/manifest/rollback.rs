@@ -19,6 +19,12 @@ pub struct Rollback {
 }
 
 impl Rollback {
+    pub const OFF: Self = Self {
+        enabled: Some(false),
+        strikes: None,
+        probation: None,
+    };
+
     pub fn is_default(&self) -> bool {
         *self == Self::default()
     }

@@ -22,11 +22,22 @@ const PLAIN_KEY: &str = "plugin.wasm";
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 /// Higher levels take many times as long to save a few percent.
 const ZSTD_LEVEL: i32 = 15;
+/// This is about forty times as fast, and leaves an eighth more.
+const QUICK_ZSTD_LEVEL: i32 = 3;
 
 pub type Chunk = Vec<u8>;
 
 pub fn split(component: &[u8]) -> LoadResult<Vec<Chunk>> {
-    let compressed = zstd::bulk::compress(component, ZSTD_LEVEL)
+    split_at_level(component, ZSTD_LEVEL)
+}
+
+/// Splits a component whose chunks are not kept for long.
+pub fn split_quickly(component: &[u8]) -> LoadResult<Vec<Chunk>> {
+    split_at_level(component, QUICK_ZSTD_LEVEL)
+}
+
+fn split_at_level(component: &[u8], level: i32) -> LoadResult<Vec<Chunk>> {
+    let compressed = zstd::bulk::compress(component, level)
         .map_err(|error| Reason::Unavailable.because(format!("compressing: {error}")))?;
     let chunks: Vec<_> = compressed.chunks(CHUNK_SIZE).map(Vec::from).collect();
     check_count(chunks.len())?;

@@ -63,7 +63,7 @@ pub enum EtcdAccess {
 pub struct ControlPlane {
     // The processes come first, so that they end before their port and files are released.
     process_by_program: Mutex<BTreeMap<&'static str, Process>>,
-    group: ProcessGroup,
+    pub group: ProcessGroup,
     port: Port,
     folder: TempDir,
     etcd_url: String,

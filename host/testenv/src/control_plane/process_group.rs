@@ -28,10 +28,14 @@ impl ProcessGroup {
         Ok(Self { leader })
     }
 
+    pub fn id(&self) -> i32 {
+        self.leader.id().cast_signed()
+    }
+
     /// Returns a command whose process joins the group, has no input and uses no HTTP proxy.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.process_group(self.leader.id().cast_signed());
+        command.process_group(self.id());
         command.stdin(Stdio::null());
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
             command.env_remove(name);
