@@ -4,7 +4,18 @@ from typing import Any
 import pytest
 
 import capwasm
-from capwasm import Address, Endpoint, Error, FailureDomain, Infrastructure, Instance, Plugin, Wait
+from capwasm import (
+    Address,
+    Endpoint,
+    Error,
+    FailureDomain,
+    Infrastructure,
+    Instance,
+    Plugin,
+    Wait,
+    current,
+)
+from capwasm.kube import Untyped
 from capwasm.testing import FakeHost
 
 API_VERSION = "infrastructure.cluster.x-k8s.io/v1alpha1"
@@ -17,6 +28,11 @@ class AcmeMachine(capwasm.MachineProvider):
     def provision(self, machine: capwasm.Machine) -> Any:
         if self.image == "forgetful":
             return None
+        if self.image == "untidy":
+            Instance("acme://early").publish()
+            with current.edit(Untyped) as subject:
+                subject.body["spec"]["serial"] = "7"
+                raise Wait("Tidying")
         hostname = f"{machine.cluster().metadata.name}.{machine.bootstrap_data().data.decode()}"
         return Instance(
             f"acme://{machine.metadata.key}",
@@ -134,3 +150,11 @@ def test_a_provider_implies_a_controller_a_crd_and_a_permission(host: FakeHost) 
     assert "required" not in cluster["schema"]
     status = cluster["schema"]["properties"]["status"]
     assert status["properties"]["failureDomains"]["items"]["required"] == ["name"]
+
+
+def test_a_provider_can_publish_and_edit_before_it_waits(host: FakeHost) -> None:
+    host.management.patch("AcmeMachine", "dc/web", {"spec": {"image": "untidy"}})
+    assert host.reconcile("AcmeMachine", "dc/web").reason == "Tidying"
+    machine = host.management.get("AcmeMachine", "dc/web")
+    assert machine["spec"] == {"image": "untidy", "providerID": "acme://early", "serial": "7"}
+    assert machine["status"]["ready"]

@@ -6,17 +6,20 @@
 //! | `/slow/…` | 200, a moment later |
 //! | `/drop` | none; the connection closes |
 //! | `/redirect` | 302 to `/elsewhere` |
+//! | `/moved?URL` | 307 to that URL |
+//! | `/packed/CODING` | 200 with the request's body in `gzip` or `deflate`; with `?cut`, it lacks its end |
 //! | `/busy` | 503 with a reason phrase of its own |
 //! | `/bytes/N` | 200 with a body of that length |
 //! | `/echo` | 201 with the request's body, and `X-Echo: heard` |
 //! | `/say/TEXT` | 200 with the body that `TEXT` encodes in URL-safe Base64 |
 //! | any other | 200 |
 
-use std::{sync::Arc, time::Duration};
+use std::{io::Read, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use base64::prelude::*;
 use capwasm_testbed::eventually;
+use flate2::{Compression, read::GzEncoder, read::ZlibEncoder};
 use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
@@ -162,11 +165,25 @@ async fn serve_connection(
         state.visits.lock().push(visit);
         let mut head = "200 OK";
         let mut body = Vec::new();
+        let moved;
         match path.split(['/', '?']).collect::<Vec<_>>()[1..] {
             ["hold", ..] => state.released.cancelled().await,
             ["slow", ..] => tokio::time::sleep(Duration::from_millis(20)).await,
             ["drop", ..] => return Ok(()),
             ["redirect"] => head = "302 Found\r\nLocation: /elsewhere",
+            ["moved", ..] => {
+                let location = path.trim_start_matches("/moved?");
+                moved = format!("307 Temporary Redirect\r\nLocation: {location}");
+                head = &moved;
+            }
+            ["packed", "deflate", ..] => {
+                head = "200 OK\r\nContent-Encoding: deflate";
+                ZlibEncoder::new(&*sent, Compression::fast()).read_to_end(&mut body)?;
+            }
+            ["packed", "gzip", ..] => {
+                head = "200 OK\r\nContent-Encoding: gzip";
+                GzEncoder::new(&*sent, Compression::fast()).read_to_end(&mut body)?;
+            }
             ["busy"] => head = "503 no free disk on node 7\r\nRetry-After: 0",
             ["bytes", count] => body = vec![b'x'; count.parse()?],
             ["say", text, ..] => body = BASE64_URL_SAFE_NO_PAD.decode(text)?,
@@ -175,6 +192,9 @@ async fn serve_connection(
                 body = sent;
             }
             _ => {}
+        }
+        if path.ends_with("?cut") {
+            body.truncate(body.len().saturating_sub(3));
         }
         let head = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n", body.len());
         stream

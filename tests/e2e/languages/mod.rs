@@ -23,6 +23,7 @@ mod jobs;
 mod language_swap;
 mod large_plugin;
 mod libraries_go;
+mod libraries_python;
 mod projects;
 mod provider_layer;
 mod support;

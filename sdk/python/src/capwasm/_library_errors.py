@@ -40,8 +40,13 @@ def failure_of(error: BaseException) -> Error | None:
                 return Error("HTTPError", f"the server answered {status}".rstrip())
             failure = Error("HTTPError", f"the request failed with {type(link).__name__}")
         # Outside a library, an exception that merely happened in a handler is a fault of its own.
-        link = link.__cause__ or (link.__context__ if failure else None)
+        link = _wrapped_by_library(link) if failure else link.__cause__
     return failure
+
+
+def _wrapped_by_library(error: BaseException) -> BaseException | None:
+    arguments = (argument for argument in error.args if isinstance(argument, BaseException))
+    return error.__cause__ or next(arguments, error.__context__)
 
 
 def _is_from_library(error: BaseException) -> bool:
@@ -53,7 +58,8 @@ def _status(error: Any) -> str | None:
     response: Any = getattr(error, "response", None)
     if isinstance(response, dict):  # botocore
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", "")
-        return f"{status} {response.get('Error', {}).get('Code', '')}"
+        code = response.get("Error", {}).get("Code", "")
+        return str(status) if code == str(status) else f"{status} {code}"
     if hasattr(response, "reason_phrase"):  # httpx
         return f"{response.status_code} {response.reason_phrase}"
     if getattr(response, "status_code", 0) >= 400:  # requests

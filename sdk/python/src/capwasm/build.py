@@ -11,6 +11,15 @@ from pathlib import Path
 __all__: list[str] = []
 
 _PACKAGE = Path(__file__).parent
+_ENTRY = _PACKAGE / "_guest/entry"
+
+# The compiler frees and allocates large buffers all the time. These settings keep glibc from giving
+# them back to the kernel each time, which more than doubles the build's system time.
+_ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 
 
 def _main() -> None:
@@ -31,15 +40,15 @@ def _main() -> None:
 
 
 def _componentize(output: Path) -> None:
-    search = [Path.cwd(), _PACKAGE.parent, Path(sysconfig.get_path("purelib"))]
+    search = [Path.cwd(), _PACKAGE.parent, Path(sysconfig.get_path("purelib")), _ENTRY]
     command = [
         *(sys.executable, "-P", "-c", "import componentize_py; componentize_py.script()"),
         *("--quiet", "--wit-path", str(_PACKAGE / "wit"), "--world", "plugin"),
-        *("componentize", "capwasm._guest.exports", "--output", str(output)),
+        *("componentize", "capwasm_entry", "--output", str(output)),
         *(f"--python-path={path}" for path in dict.fromkeys(search)),
     ]
     # Whichever environment is active, the packages come from the one that runs this.
-    environment = os.environ | {"VIRTUAL_ENV": sys.prefix, "RUST_BACKTRACE": "0"}
+    environment = _ALLOCATOR | os.environ | {"VIRTUAL_ENV": sys.prefix, "RUST_BACKTRACE": "0"}
     result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True)
     if result.returncode != 0:
         sys.exit(f"error: cannot build plugin.py:\n{_cause(result.stderr)}")

@@ -9,13 +9,14 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self, TypeVar, overload
 from urllib.parse import quote, urlencode
 
+from . import _pem_files
 from ._arguments import require, require_optional
 from ._errors import Error
 from ._host import host
 from ._json import dumps
 from ._model import MismatchError, decode, encode
 
-__all__ = ["ClientCertificate", "Request", "Response", "StatusError", "request"]
+__all__ = ["ClientCertificate", "Request", "Response", "StatusError", "pem_file", "request"]
 
 _T = TypeVar("_T")
 
@@ -46,6 +47,7 @@ class Request:
     body: bytes = field(repr=False)
     timeout: float | None
     ca: str | None = field(repr=False)
+    only_ca: bool = False
     verify: bool
     client_certificate: ClientCertificate | None = None
     server_name: str | None = None
@@ -101,6 +103,16 @@ class Response:
             raise Error("InvalidResponse", message) from None
 
 
+def pem_file(pem: str) -> str:
+    """Returns a path that stands for certificates or a key, for a library that wants a file.
+
+    An example is `requests.get(url, verify=http.pem_file(secret.text("ca.crt")))`. Only the TLS
+    options of the client libraries understand the path.
+    """
+    require(str, pem=pem)
+    return _pem_files.add(pem)
+
+
 def request(
     method: str,
     url: str,
@@ -111,6 +123,7 @@ def request(
     json: object = None,
     timeout: float | None = None,
     ca: str | None = None,
+    only_ca: bool = False,
     verify: bool = True,
     client_certificate: ClientCertificate | None = None,
     server_name: str | None = None,
@@ -120,8 +133,8 @@ def request(
 
     `params` are escaped and added to the URL's query. `json`, which may hold dataclasses, takes
     the place of `body`. `timeout` bounds the whole exchange, at 30 seconds unless set. `ca` holds
-    PEM certificates to trust as well as the system's, and `verify=False` needs the grant
-    `insecureTls`.
+    PEM certificates to trust as well as the system's, or with `only_ca` in their place.
+    `verify=False` needs the grant `insecureTls`.
 
     `client_certificate` is presented to a server that asks for one. `server_name` is sent in the
     TLS handshake and verified, in place of the URL's host. The grant `http` must then also cover
@@ -136,6 +149,8 @@ def request(
     require_optional(str, ca=ca, server_name=server_name, pinned_certificate=pinned_certificate)
     require_optional(ClientCertificate, client_certificate=client_certificate)
     require(bytes, body=body)
+    if only_ca and ca is None:
+        raise TypeError("only_ca needs ca")
     for name, value in pairs:
         require(str, **{name: value})
     if params:
@@ -154,6 +169,7 @@ def request(
             body=body,
             timeout=timeout,
             ca=ca,
+            only_ca=only_ca,
             verify=verify,
             client_certificate=client_certificate,
             server_name=server_name,

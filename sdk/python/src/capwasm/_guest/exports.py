@@ -17,17 +17,19 @@ from .. import _plugin
 from .._errors import Error, Wait
 from .._host import connected
 from .._json import dumps
-from . import snapshot
+from . import network, snapshot
 from .imports import Imports, milliseconds
 
 # How many of a traceback's innermost frames are logged. This stays well within `limits.logVolume`.
 _MAX_FRAMES = 30
 
+network.before_plugin_import()
 _module = importlib.import_module("plugin")
 if not callable(getattr(_module, "plugin", None)):
     raise TypeError("plugin.py must define a function `plugin` that returns a capwasm.Plugin")
 _make = _module.plugin
 _project = f"{os.path.dirname(str(_module.__file__))}/"
+network.after_plugin_import(_project)
 snapshot.prepare(_plugin.settings_model(_make))
 
 

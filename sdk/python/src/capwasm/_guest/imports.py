@@ -255,7 +255,7 @@ class Imports:
         if request.timeout is not None:
             built.set_timeout(milliseconds(request.timeout))
         if request.ca is not None:
-            built.trust_ca(request.ca)
+            (built.trust_only_ca if request.only_ca else built.trust_ca)(request.ca)
         if not request.verify:
             built.skip_tls_verification()
         if certificate := request.client_certificate:

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Sequence
+from functools import cached_property
 
 from .._errors import HostError
 from .._host import Query
@@ -12,6 +13,7 @@ from ..http import Request, Response
 from . import _access
 from ._addresses import Addresses
 from ._cluster import find
+from ._libraries import LibraryPatches
 from ._nodes import Nodes
 from ._objects import text_of
 from ._operations import READ_ONLY_METHODS, Operations
@@ -24,6 +26,10 @@ from ._tls import check_tls_options
 
 class Calls(Addresses, Nodes, Operations, ProviderState, Readers, Shared):
     """Implements `Host` for one pass."""
+
+    @cached_property
+    def libraries(self) -> LibraryPatches:
+        return LibraryPatches()
 
     def settings(self) -> str:
         return self.state.settings
@@ -58,7 +64,8 @@ class Calls(Addresses, Nodes, Operations, ProviderState, Readers, Shared):
         if self.state.server is None:
             raise NotSentError
         try:
-            response = self.state.server(request)
+            with self.libraries.suspended():
+                response = self.state.server(request)
         except HostError as error:
             if error.code in ("unknown-outcome", "too-large"):
                 self.note_request(request.method, None)

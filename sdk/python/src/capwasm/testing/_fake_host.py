@@ -60,8 +60,8 @@ class FakeHost:
     def serve(self, server: Callable[[Request], Response]) -> None:
         """Makes `server` answer every granted HTTP request.
 
-        Without a server, requests fail with `not-sent`. There is no TLS handshake, so `server` must
-        check any certificates itself.
+        That includes those of urllib, requests, httpx and boto3. Without a server, requests fail
+        with `not-sent`. There is no TLS handshake, so `server` must check any certificates itself.
         """
         self._state.server = server
 
@@ -96,7 +96,7 @@ class FakeHost:
         calls = Calls(self._state, spec, key)
         try:
             calls.begin()
-            with connected(calls):
+            with connected(calls), calls.libraries.applied():
                 _plugin.run(_plugin.load(self._make, self._state.settings), str(controlled))
         except (Wait, Error) as raised:
             calls.report.raised = raised
