@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import { parseArgs } from "node:util";
 
 import { BuildError } from "./build-error.ts";
+import { tuneV8 } from "./tune-v8.ts";
 
 const USAGE = `usage: capwasm-componentize -o FILE.wasm [SOURCE]
 
@@ -21,6 +22,7 @@ async function main(): Promise<void> {
 
   // These take seconds to load.
   const code = await (await import("./bundle.ts")).bundle(entry);
+  tuneV8();
   const component = await (await import("./component.ts")).toComponent(code);
   try {
     await mkdir(dirname(values.output), { recursive: true });
