@@ -4,22 +4,23 @@
 
 import { build, type BuildFailure, type Plugin } from "esbuild";
 import { SourceMap, type SourceMapPayload } from "node:module";
-import { dirname, resolve } from "node:path";
+import { dirname, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Program } from "typescript";
+import type { Diagnostic, Program } from "typescript";
 
 import { inlineSchemas } from "./inline.ts";
 import { BuildError } from "./build-error.ts";
 import { configFor, throwIfErrors, ts } from "./typescript.ts";
 
-const EXPORTS = fileURLToPath(new URL("../src/wasm/exports.ts", import.meta.url));
+const SDK = fileURLToPath(new URL("../src/", import.meta.url));
+const EXPORTS = resolve(SDK, "wasm/exports.ts");
 
 export async function bundle(entry: string): Promise<string> {
   const path = resolve(entry);
   if (!ts.sys.fileExists(path)) throw new BuildError(`there is no ${entry}`);
   const { options, declarations } = configFor(path);
   const program = ts.createProgram([path, ...declarations], options);
-  throwIfErrors(ts.getPreEmitDiagnostics(program));
+  throwIfErrors(diagnose(program));
 
   const contents = `
     import { exportsOf } from ${JSON.stringify(EXPORTS)};
@@ -37,14 +38,39 @@ export async function bundle(entry: string): Promise<string> {
     plugins: [schemas(program)],
     outfile: "bundle.js",
     sourcemap: "external",
+    sourcesContent: false,
     write: false,
     logLevel: "silent",
   }).catch(explain);
 
   const output = (suffix: string) => outputFiles.find((file) => file.path.endsWith(suffix))?.text;
   const code = output(".js") ?? "";
-  const map = output(".map") ?? "";
-  return `${code}var capwasmOrigins = ${JSON.stringify(origins(code, map))};\n`;
+  const map = JSON.parse(output(".map") ?? "") as SourceMapPayload;
+  const ownFiles = map.sources.filter(
+    (source) => source !== "<stdin>" && isOwn(resolve(dirname(path), source)),
+  );
+  return `${code}var capwasmOrigins = ${JSON.stringify(origins(code, map))};
+var capwasmOwnFiles = ${JSON.stringify(ownFiles.map(shortened))};
+`;
+}
+
+/** Returns the program's errors, without checking the SDK's own files again. */
+function diagnose(program: Program): readonly Diagnostic[] {
+  const files = program.getSourceFiles().filter(({ fileName }) => !isInSdk(resolve(fileName)));
+  return ts.sortAndDeduplicateDiagnostics([
+    ...program.getOptionsDiagnostics(),
+    ...program.getSyntacticDiagnostics(),
+    ...program.getGlobalDiagnostics(),
+    ...files.flatMap((file) => program.getSemanticDiagnostics(file)),
+  ]);
+}
+
+function isInSdk(path: string): boolean {
+  return path.startsWith(SDK);
+}
+
+function isOwn(path: string): boolean {
+  return !isInSdk(path) && !path.split(sep).includes("node_modules");
 }
 
 function schemas(program: Program): Plugin {
@@ -74,11 +100,15 @@ function explain(failure: unknown): never {
 }
 
 /** Returns the source file and line of each line of the bundle, for `src/wasm/stack.ts`. */
-function origins(code: string, map: string): string[] {
-  const sourceMap = new SourceMap(JSON.parse(map) as SourceMapPayload);
+function origins(code: string, map: SourceMapPayload): string[] {
+  const sourceMap = new SourceMap(map);
   return code.split("\n").map((text, line) => {
     const entry = sourceMap.findEntry(line, Math.max(text.search(/\S/), 0));
     if (!("originalSource" in entry)) return "";
-    return `${entry.originalSource.replace(/^(\.\.\/)+/, "")}:${entry.originalLine + 1}`;
+    return `${shortened(entry.originalSource)}:${entry.originalLine + 1}`;
   });
+}
+
+function shortened(source: string): string {
+  return source.replace(/^(\.\.\/)+/, "");
 }

@@ -2,14 +2,16 @@
 
 import { decode, Mismatch } from "./decode.ts";
 import { Failure, hostFailure } from "./failure.ts";
-import { host, millis, type HttpResponse, type TlsOptions } from "./host.ts";
+import { millis, type TlsOptions } from "./host.ts";
 import { parse } from "./json.ts";
+import { follow, type Exchange } from "./fetch/redirects.ts";
+import { unpack } from "./fetch/unpack.ts";
 import { shapeOf, type Schema } from "./schema.ts";
 
 /** The standard options of `fetch`, plus a time limit and TLS options. */
 export interface FetchOptions extends RequestInit, TlsOptions {
   /**
-   * The time limit for the whole exchange. The default is 30 seconds. A `signal` cannot abort a
+   * The time limit for a request and its response, and again for each redirect. The default is 30 seconds. A `signal` cannot abort a
    * request that has begun.
    */
   timeoutMs?: number;
@@ -24,27 +26,26 @@ const STATUSES_WITHOUT_BODY = [204, 205, 304];
 /**
  * The standard `fetch` with a few more options. It is also a plugin's global one.
  *
- * Requests go one at a time and bodies are buffered. None is retried, and no redirect is followed.
- * It rejects with a `Failure`; if its code is `unknown-outcome` or `too-large`, the server may
- * have acted.
+ * Requests go one at a time, bodies are buffered, and none is retried. It follows redirects to the
+ * origins that are granted, and unpacks gzip and deflate. It rejects with a `Failure`; if its code
+ * is `unknown-outcome` or `too-large`, the server may have acted.
  */
 export async function fetch(
   input: string | URL | Request,
   options: FetchOptions = {},
 ): Promise<Response> {
   const request = toRequest(input, options);
-  request.signal.throwIfAborted();
   const { timeoutMs, trustedCa, skipTlsVerification } = options;
   const { clientCertificate, serverName, pinnedCertificate } = options;
-  const response = await host().send({
+  const first = {
     method: request.method,
     url: request.url,
     headers: [...request.headers].filter(([name]) => !HOST_HEADERS.includes(name)),
     body: new Uint8Array(await request.arrayBuffer()),
     timeoutMs: timeoutMs === undefined ? undefined : millis(timeoutMs),
     tls: { trustedCa, skipTlsVerification, clientCertificate, serverName, pinnedCertificate },
-  });
-  return toResponse(response);
+  };
+  return toResponse(await follow(first, request));
 }
 
 function toRequest(input: string | URL | Request, options: RequestInit): Request {
@@ -66,14 +67,20 @@ function isUrl(input: string | URL | Request): boolean {
   }
 }
 
-function toResponse({ status, reasonPhrase, headers, body }: HttpResponse): Response {
+async function toResponse({ response, url, redirected }: Exchange): Promise<Response> {
+  const { status, reasonPhrase, headers } = response;
   if (status < 200 || status > 599) {
     throw new Failure("InvalidResponse", `the server answered ${status}`, { status });
   }
-  return new Response(STATUSES_WITHOUT_BODY.includes(status) ? null : body, {
+  const body = STATUSES_WITHOUT_BODY.includes(status) ? null : await unpack(response);
+  const result = new Response(body, {
     status,
     statusText: byteString(reasonPhrase),
     headers: headers.map(([name, value]) => [name, byteString(value)]),
+  });
+  return Object.defineProperties(result, {
+    url: { value: url },
+    redirected: { value: redirected },
   });
 }
 

@@ -71,6 +71,7 @@ test("a file with a BOM and CRLF is bundled like a clean one", async (context) =
   const code = await bundle(path);
   assert.match(code, /"description":"Two lines\.","default":"north"/);
   assert.match(code, /capwasmOrigins = .*"plugin0\.ts:12"/);
+  assert.match(code, /capwasmOwnFiles = \["plugin0\.ts"\];/);
 });
 
 test("a type error stops the build", async (context) => {

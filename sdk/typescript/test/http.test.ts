@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { deflateSync, gzipSync } from "node:zlib";
 
 import { http, schemaOf } from "capwasm-sdk";
 import type { Server } from "capwasm-sdk/testing";
@@ -35,6 +36,41 @@ test("a response may have no body", async () => {
   const client = async () => http.ensureOk(await fetch(URL));
   const { outcome } = await exchange(client, () => new Response(null, { status: 204 }));
   assert.equal(outcome, "done");
+});
+
+test("a packed body is unpacked, unless one of its codings is unknown", async () => {
+  const text = "naïve ".repeat(1000);
+  for (const [coding, body, expected] of [
+    ["gzip", gzipSync(text), text],
+    ["X-Gzip", gzipSync(text), text],
+    ["deflate", deflateSync(text), text],
+    ["deflate, identity,gzip", gzipSync(deflateSync(text)), text],
+    ["gzip", "", ""],
+    ["br", "as it is", "as it is"],
+    ["br, gzip", "as it is", "as it is"],
+  ] as const) {
+    const { outcome } = await exchange(
+      async () => {
+        assert.equal(await (await fetch(URL)).text(), expected, coding);
+      },
+      () => new Response(body, { headers: { "content-encoding": coding } }),
+    );
+    assert.equal(outcome, "done", coding);
+  }
+});
+
+test("a packed body that is damaged or cut short is a failure", async () => {
+  for (const body of ["plain", gzipSync("text").subarray(0, -4)]) {
+    const answer = new Response(body, { headers: { "content-encoding": "gzip" } });
+    const { reason, message } = await exchange(
+      () => fetch(URL),
+      () => answer,
+    );
+    assert.deepEqual(
+      [reason, message],
+      ["InvalidResponse", "cannot unpack the server's answer (200): it is not valid gzip"],
+    );
+  }
 });
 
 test("what is not granted is not sent", async () => {

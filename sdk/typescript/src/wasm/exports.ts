@@ -9,12 +9,14 @@ import { fetch } from "../http.ts";
 import { stringify } from "../json.ts";
 import { describePlugin, runPass, type Outcome, type Plugin } from "../plugin.ts";
 import { imports } from "./imports.ts";
-import { framesOf } from "./stack.ts";
+import { RequestWithRedirect } from "./request.ts";
+import { framesOf, placeOf } from "./stack.ts";
 
 type Description = { tag: "ok" | "err"; val: string };
 
-// The engine's own `fetch` needs `wasi:http`, which the host does not provide.
+// The engine's own `fetch` has no TLS options, follows no redirect and unpacks nothing.
 globalThis.fetch = fetch;
+globalThis.Request = RequestWithRedirect;
 
 export function exportsOf(plugin: Plugin) {
   return {
@@ -42,6 +44,6 @@ export function exportsOf(plugin: Plugin) {
 }
 
 function summary(error: unknown): string {
-  const [place] = framesOf(error);
+  const place = placeOf(error);
   return `uncaught ${String(error)}${place ? `, at ${place}` : ""}`;
 }
