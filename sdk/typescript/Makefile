@@ -1,10 +1,12 @@
-# Checks and builds the TypeScript SDK, with its example and its drill.
+# Checks and builds the TypeScript SDK, with its examples and its drill.
 # Needs Node.js 20.19 or later, with npm.
 
 ROOT := ../..
 EXAMPLE := $(ROOT)/plugins/examples/typescript
+JOBS := $(ROOT)/plugins/examples/jobs/typescript
 DRILL := $(ROOT)/tests/plugins/drill/typescript
-PROJECTS := sdk/typescript plugins/examples/typescript tests/plugins/drill/typescript
+PROJECTS := sdk/typescript plugins/examples/typescript plugins/examples/jobs/typescript \
+	tests/plugins/drill/typescript
 INSTALLED := $(ROOT)/node_modules/.package-lock.json
 BIN := $(abspath $(ROOT)/node_modules/.bin)
 SDK := $(shell find bin build src wit/ -type f ! -path 'src/testing/*') tsconfig.base.json package.json \
@@ -24,13 +26,17 @@ test: $(INSTALLED)
 	node --import capwasm-sdk/register --test test/all.ts
 	cd $(EXAMPLE) && npm test
 
-plugins: $(OUT)/example-typescript.wasm $(OUT)/drill-typescript.wasm
+plugins: $(OUT)/example-typescript.wasm $(OUT)/jobs-typescript.wasm $(OUT)/drill-typescript.wasm
 
 $(OUT)/example-typescript.checksum: SOURCES := $(EXAMPLE)/plugin.ts $(SDK)
 $(OUT)/example-typescript.wasm: $(OUT)/example-typescript.checksum | $(INSTALLED)
 	$(BIN)/capwasm-componentize -o $@ $(EXAMPLE)/plugin.ts
 
-$(OUT)/drill-typescript.checksum: SOURCES := $(DRILL)/plugin.ts $(SDK)
+$(OUT)/jobs-typescript.checksum: SOURCES := $(JOBS)/plugin.ts $(SDK)
+$(OUT)/jobs-typescript.wasm: $(OUT)/jobs-typescript.checksum | $(INSTALLED)
+	$(BIN)/capwasm-componentize -o $@ $(JOBS)/plugin.ts
+
+$(OUT)/drill-typescript.checksum: SOURCES := $(wildcard $(DRILL)/*.ts) $(SDK)
 $(OUT)/drill-typescript.wasm: $(OUT)/drill-typescript.checksum | $(INSTALLED)
 	$(BIN)/capwasm-componentize -o $@ $(DRILL)/plugin.ts
 

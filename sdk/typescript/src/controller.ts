@@ -1,14 +1,11 @@
 /** The function `controller`, which reconciles objects of any kind. */
 
 import type { Crd, Role } from "./crd.ts";
-import { Failure } from "./failure.ts";
 import { host } from "./host.ts";
-import { stringify } from "./json.ts";
 import { qualifiedName, resourceOf, type Kind } from "./kube/kind.ts";
-import { editsOf, markSent, readObject, refresh } from "./kube/object.ts";
-import type { KubeObject } from "./kube/types.ts";
 import { done, expectEnd, gone } from "./progress.ts";
 import type { Done, Gone, Progress, Wait } from "./progress.ts";
+import { editSubject, type Subject } from "./subject.ts";
 
 /** The options that tell the host how to run a controller. */
 export interface ControllerOptions {
@@ -44,20 +41,8 @@ export interface ControllerOptions {
 }
 
 /**
- * The object that a pass reconciles. Edit its fields, labels, annotations and owner references in
- * place. Conditions and the results of the Cluster API contract are set through `pass`.
- */
-export type Subject<T> = KubeObject<T> & {
-  /**
-   * Writes the subject's changes so far to the API server. Call it before a side effect that the
-   * next pass must know about, even after a crash. Afterwards the subject holds the stored object.
-   */
-  save: () => void;
-};
-
-/**
  * The methods and options of a controller. The subject's edits are written when a method returns or
- * throws a `Failure`.
+ * throws a `Failure` or a `Wait`.
  */
 export interface Reconciler<T> extends ControllerOptions {
   /** The part of the Cluster API contract that the host applies. By default it applies none. */
@@ -128,27 +113,8 @@ export function describeController(
  */
 export function controller<T>(kind: Kind<T>, reconciler: Reconciler<T>): Controller {
   const description = describeController(kind, reconciler, reconciler.paused !== undefined);
-  return { [internals]: { description, run: () => run(kind, reconciler) } };
-}
-
-async function run<T>(kind: Kind<T>, reconciler: Reconciler<T>): Promise<Wait | undefined> {
-  const subject = readObject(host().subject(), kind.schema);
-  const save = () => {
-    stage(subject);
-    host().save();
-    refresh(subject, host().subject());
-  };
-  Object.defineProperty(subject, "save", { value: save });
-
-  let result;
-  try {
-    result = await dispatch(subject as Subject<T>, reconciler);
-  } catch (error) {
-    if (error instanceof Failure) stageAtEnd(subject, error);
-    throw error;
-  }
-  stageAtEnd(subject);
-  return result;
+  const run = () => dispatch(editSubject(kind.schema), reconciler);
+  return { [internals]: { description, run } };
 }
 
 async function dispatch<T>(subject: Subject<T>, on: Reconciler<T>): Promise<Wait | undefined> {
@@ -159,24 +125,5 @@ async function dispatch<T>(subject: Subject<T>, on: Reconciler<T>): Promise<Wait
       return on.delete && expectEnd(await on.delete(subject), gone);
     case "paused":
       return on.paused && expectEnd(await on.paused(subject), done);
-  }
-}
-
-function stage(subject: object): void {
-  const edits = editsOf(subject);
-  if (!edits) return;
-  host().stage(stringify(edits));
-  markSent(subject, edits);
-}
-
-/** Stages the edits at the end of a pass. If that fails, the error includes any earlier failure. */
-function stageAtEnd(subject: object, earlier?: Failure): void {
-  try {
-    stage(subject);
-  } catch (error) {
-    if (!(error instanceof Failure)) throw error;
-    const first = earlier ? `${earlier.message}; then ` : "";
-    const message = `${first}cannot record the changes: ${error.message}`;
-    throw new Failure((earlier ?? error).reason, message, { cause: error });
   }
 }

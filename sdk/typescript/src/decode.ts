@@ -46,6 +46,19 @@ export function decode(value: unknown, shape: Shape, coerce?: Coercion): unknown
   }
 }
 
+/** Works like {@link decode}, but throws what `failure` makes of the explanation of a mismatch. */
+export function decodeOr(
+  value: unknown,
+  shape: Shape,
+  failure: (problem: string) => Failure,
+): unknown {
+  try {
+    return decode(value, shape);
+  } catch (error) {
+    throw error instanceof Mismatch ? failure(error.explain()) : error;
+  }
+}
+
 function expected(what: string): never {
   throw new Mismatch(`expected ${what}`);
 }

@@ -1,5 +1,7 @@
 /** The error type of passes and host calls. */
 
+import { Wait } from "./progress.ts";
+
 const REASONS = {
   "not-granted": "NotGranted",
   protected: "Protected",
@@ -12,9 +14,13 @@ const REASONS = {
   "unknown-outcome": "UnknownOutcome",
   "not-owner": "NotOwner",
   "wrong-backend": "WrongBackend",
+  failed: "Failed",
 } as const;
 
-/** The class of a failed host call. After `unknown-outcome` the call may have taken effect. */
+/**
+ * The class of a failed host call. After `unknown-outcome` the call may have taken effect. `failed`
+ * repeats the failure of an earlier job or shared fetch.
+ */
 export type Code = keyof typeof REASONS;
 
 /** The options of a {@link Failure}. */
@@ -52,16 +58,25 @@ export class Failure extends Error {
   }
 }
 
+/** What the API server or an earlier attempt has said. */
+interface Answer {
+  status?: number;
+  reason?: string;
+}
+
+/** Returns what a host call throws for an error of the interface. */
+export function hostError(code: string, message: string, answer: Answer): Failure | Wait {
+  if (code === "pending") return new Wait(answer.reason ?? "Waiting", message);
+  return hostFailure(code, message, answer);
+}
+
 /**
  * Creates the failure of a host call. An unknown code from a newer host counts as
  * `unknown-outcome`.
  */
-export function hostFailure(
-  code: string,
-  message: string,
-  answer: { status?: number; reason?: string } = {},
-): Failure {
+export function hostFailure(code: string, message: string, answer: Answer = {}): Failure {
   const known = Object.hasOwn(REASONS, code) ? (code as Code) : "unknown-outcome";
-  const reason = known === "api" && answer.reason ? answer.reason : REASONS[known];
-  return Object.assign(new Failure(reason, message, { status: answer.status }), { code: known });
+  const given = known === "api" || known === "failed" ? answer.reason : undefined;
+  const options = { status: answer.status, retry: known !== "failed" };
+  return Object.assign(new Failure(given || REASONS[known], message, options), { code: known });
 }

@@ -1,6 +1,6 @@
 /**
  * The host's functions, as `wit/` documents them, with plain data in place of resources. A call
- * that fails throws a `Failure`. `wasm/imports.ts` and the fake host implement it.
+ * that fails throws a `Failure` or a `Wait`. `wasm/imports.ts` and the fake host implement it.
  */
 
 export type Phase = "normal" | "delete" | "paused";
@@ -119,7 +119,11 @@ export interface PassCalls {
   checkBackend: (id: string) => boolean;
   reportBackendUnavailable: () => void;
   setReader: (reader: Required<Reader> | undefined) => void;
-  stage: (patch: string) => void;
+  stageEdit: (before: string, after: string) => void;
+  state: () => string;
+  setState: (state: string) => void;
+  claimAddress: (request: string) => string | undefined;
+  setNodeProviderId: (node: string, id: string) => void;
   save: () => void;
   setCondition: (condition: {
     type: string;
@@ -150,6 +154,29 @@ export interface KubeCalls<Q = Query> {
   delete: (query: Q) => boolean;
 }
 
+export interface UpdateCall<Q = Query> {
+  update: (query: Q, stored: string, before: string, after: string) => string;
+}
+
+export interface OperationCalls {
+  last: () => string | undefined;
+  check: (name: string) => void;
+  begin: (name: string, repeatable: boolean, data: string | undefined) => void;
+  accept: (job: string | undefined, data: string | undefined) => void;
+  abort: (refused: boolean | undefined) => void;
+  report: (state: string, reason: string, message: string) => void;
+  restore: (operation: string | undefined) => void;
+}
+
+export interface SharedCalls {
+  lock: (key: string) => void;
+  tryLock: (key: string) => boolean;
+  unlock: (key: string) => void;
+  get: (key: string, member: string | undefined) => string | undefined;
+  put: (key: string, value: string, lifetimeMs: bigint) => void;
+  fail: (key: string, reason: string, message: string, lifetimeMs: bigint) => void;
+}
+
 export interface RuntimeCalls<Q = Query> {
   log: (level: Level, message: string) => void;
   event: (type: EventType, reason: string, message: string) => void;
@@ -161,7 +188,9 @@ export interface RuntimeCalls<Q = Query> {
   memoAdd: (key: string, value: Uint8Array, lifetimeMs: bigint) => boolean;
 }
 
-export interface Host extends PassCalls, KubeCalls, RuntimeCalls {
+export interface Host extends PassCalls, KubeCalls, UpdateCall, RuntimeCalls {
+  operation: OperationCalls;
+  shared: SharedCalls;
   send: (request: HttpRequest) => HttpResponse | Promise<HttpResponse>;
 }
 

@@ -65,13 +65,10 @@ export function equal(left: unknown, right: unknown): boolean {
   return left === right;
 }
 
-/** Returns `target` with a JSON merge patch applied. Neither argument changes. */
-export function merge(target: unknown, patch: unknown): unknown {
-  if (!isMembers(patch)) return patch;
-  const merged = new Map(Object.entries(isMembers(target) ? target : {}));
-  for (const [key, change] of Object.entries(patch)) {
-    if (change === null) merged.delete(key);
-    else merged.set(key, merge(merged.get(key), change));
-  }
-  return Object.fromEntries(merged);
+/** Returns a copy in which no object has a null member. */
+export function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isMembers(value)) return value;
+  const present = Object.entries(value).filter(([, inner]) => inner !== null);
+  return Object.fromEntries(present.map(([key, inner]) => [key, withoutNulls(inner)]));
 }

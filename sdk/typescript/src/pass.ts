@@ -4,12 +4,14 @@
  */
 
 import type { Address, Bootstrap, Cluster, Endpoint, FailureDomain, Machine } from "./capi.ts";
-import { decodeSettings } from "./decode.ts";
+import { decodeOr, decodeSettings } from "./decode.ts";
 import { Failure } from "./failure.ts";
 import { host, millis, unsigned, type Mark, type Reader } from "./host.ts";
+import { parse, stringify } from "./json.ts";
 import { readObject } from "./kube/object.ts";
 import type { Condition, KubeObject } from "./kube/types.ts";
 import { shapeOf, type Schema } from "./schema.ts";
+import { editSubject, type Subject } from "./subject.ts";
 
 const CLUSTER_FIELDS = [
   "metadata.labels",
@@ -155,6 +157,46 @@ export function reportBackendUnavailable(): void {
 export function setReader(reader: Reader | undefined): void {
   const { subject = false, secrets = [] } = reader ?? {};
   host().setReader(reader && { user: reader.user, subject, secrets });
+}
+
+/**
+ * Returns the plugin's own state of the subject. It is an empty object at first, so each field of
+ * `S` must be optional or have a default.
+ */
+export function state<S extends object>(schema: Schema<S>): S {
+  const failure = (problem: string) =>
+    new Failure("InvalidState", `cannot decode the provider's state: ${problem}`, { retry: false });
+  return decodeOr(parse(host().state()), shapeOf(schema), failure) as S;
+}
+
+/**
+ * Replaces the state with an object of up to 16 KiB. It survives a move and a restore, and is stored
+ * before the next HTTP request other than a `GET` or a `HEAD`. Users see it in
+ * `status.providerState`, so put no secret in it.
+ */
+export function setState(state: object): void {
+  host().setState(stringify(state));
+}
+
+/**
+ * Returns the subject as it is stored, to be edited in place like that of a controller. A provider
+ * needs this only to write fields that its CRD prescribes. `T` is as in a `Kind`.
+ */
+export function edit<T>(schema: Schema<T>): Subject<T> {
+  return editSubject(schema);
+}
+
+/** A Node, by its name or by labels that no other Node has. */
+export type NodeSelector = { name: string } | { labels: Record<string, string> };
+
+/**
+ * Gives a Node of the workload cluster its provider ID, and throws a `Wait` until there is exactly
+ * one such Node. It fails with the reason `NotOwner` if the Node has another ID. The call needs the
+ * permission `nodes`.
+ */
+export function setNodeProviderID(node: NodeSelector, id: string): void {
+  const selector = "name" in node ? { name: node.name } : { labels: node.labels };
+  host().setNodeProviderId(stringify(selector), id);
 }
 
 /**

@@ -1,5 +1,6 @@
 /** The permissions that a plugin requests. */
 
+import { ADDRESSES, CLAIMS, NODES } from "./kube/well-known.ts";
 import { resourceOf, type Kind } from "./kube/kind.ts";
 
 /**
@@ -31,6 +32,10 @@ export interface Permissions {
   workload?: Rule[];
   /** Whether the plugin may read the bootstrap data of the subject's Machine. */
   bootstrapData?: boolean;
+  /** Adds the rules with which the plugin can claim addresses from IPAM. */
+  addresses?: boolean;
+  /** Adds the rules with which the plugin can give a Node its provider ID. */
+  nodes?: boolean;
   /**
    * The origins that the plugin may call, such as `https://*.example.com`. If an origin differs
    * between installations, leave it to `capwasm pack --allow-http`.
@@ -52,7 +57,18 @@ export function allow(kind: Kind<unknown>, verbs: Verb[]): Rule {
   return { apiGroups: [kind.group], resources: [resourceOf(kind)], verbs };
 }
 
-export function mergePermissions(...parts: (Permissions | undefined)[]): Permissions {
+const FOR_ADDRESSES: Permissions = {
+  management: [allow(CLAIMS, ["get", "create", "patch"]), allow(ADDRESSES, ["get"])],
+};
+const FOR_NODES: Permissions = { workload: [allow(NODES, ["get", "list", "patch"])] };
+
+/** Returns the sum of the permissions, in the keys that the host knows. */
+export function mergePermissions(...given: (Permissions | undefined)[]): Permissions {
+  const parts = given.flatMap((part) => [
+    part,
+    part?.addresses ? FOR_ADDRESSES : undefined,
+    part?.nodes ? FOR_NODES : undefined,
+  ]);
   const readers = parts.flatMap((part) => part?.readers ?? []);
   const clusterReaders = parts.flatMap((part) => part?.clusterReaders ?? []);
   return {

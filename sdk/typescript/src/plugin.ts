@@ -7,7 +7,9 @@ import { Failure } from "./failure.ts";
 import { host, millis } from "./host.ts";
 import { qualifiedName } from "./kube/kind.ts";
 import { mergePermissions, type Permissions } from "./permissions.ts";
+import { Wait } from "./progress.ts";
 import { shapeOf, type Schema } from "./schema.ts";
+import { stageEditsAtEnd } from "./subject.ts";
 
 /** A set of controllers, with their permissions and CRDs. */
 export interface PluginDefinition {
@@ -28,6 +30,19 @@ export interface PluginDefinition {
    * The plugin stays idle while any of them is being renewed.
    */
   rivals?: string[];
+  /** The pace of the plugin's operations. */
+  operations?: OperationTiming;
+}
+
+/** How often a job is asked for, and how long an operation is held back. */
+export interface OperationTiming {
+  /** The longest time between two questions about a job. The default is ten seconds. */
+  pollMs?: number;
+  /**
+   * How long an operation that failed or got no answer is not started again. The default is two
+   * minutes. Make it longer than it can take for the effect of a request to show in the backend.
+   */
+  holdMs?: number;
 }
 
 /** The default export of `plugin.ts`. It is opaque. */
@@ -79,6 +94,7 @@ export function describePlugin(plugin: Plugin, settings: string) {
     optionalPermissions: mergePermissions(definition.optionalPermissions),
     cededFinalizers: definition.cededFinalizers ?? [],
     rivals: definition.rivals ?? [],
+    operations: definition.operations,
     kinds: crds.map(describeCrd),
   };
 }
@@ -89,24 +105,29 @@ export type Outcome =
   | { tag: "wait"; val: { reason: string; message: string; delayMs?: bigint } }
   | { tag: "failure"; val: { reason: string; message: string; retry: boolean } };
 
-/** Runs one pass. It rejects with any exception that is not a `Failure`. */
+/** Runs one pass. It rejects with any exception that is neither a `Failure` nor a `Wait`. */
 export async function runPass(plugin: Plugin, controllerName: string): Promise<Outcome> {
-  try {
-    const { name, controllers } = plugin[internals](host().settings());
-    const controller = controllers
-      .map((controller) => controller[internals])
-      .find(({ description }) => qualifiedName(description) === controllerName);
-    if (!controller) {
-      const message = `plugin ${name} has no controller for ${controllerName}`;
-      throw new Failure("UnknownController", message, { retry: false });
-    }
-    const wait = await controller.run();
-    if (!wait) return { tag: "done" };
-    const delayMs = wait.delayMs === undefined ? undefined : millis(wait.delayMs);
-    return { tag: "wait", val: { reason: wait.reason, message: wait.message, delayMs } };
-  } catch (error) {
-    if (!(error instanceof Failure)) throw error;
-    const { reason, message, retry } = error;
-    return { tag: "failure", val: { reason, message, retry } };
+  const ending = stageEditsAtEnd(await runController(plugin, controllerName).catch(asEnding));
+  if (!ending) return { tag: "done" };
+  const { reason, message } = ending;
+  if (ending instanceof Failure) {
+    return { tag: "failure", val: { reason, message, retry: ending.retry } };
   }
+  const delayMs = ending.delayMs === undefined ? undefined : millis(ending.delayMs);
+  return { tag: "wait", val: { reason, message, delayMs } };
+}
+
+async function runController(plugin: Plugin, controllerName: string): Promise<Wait | undefined> {
+  const { name, controllers } = plugin[internals](host().settings());
+  const controller = controllers
+    .map((controller) => controller[internals])
+    .find(({ description }) => qualifiedName(description) === controllerName);
+  if (controller) return controller.run();
+  const message = `plugin ${name} has no controller for ${controllerName}`;
+  throw new Failure("UnknownController", message, { retry: false });
+}
+
+function asEnding(error: unknown): Failure | Wait {
+  if (error instanceof Failure || error instanceof Wait) return error;
+  throw error;
 }

@@ -1,26 +1,36 @@
 /** The results with which a pass ends, unless it fails. */
 
+/** The compiler would widen a symbol that is the only result of an async function. */
+enum End {
+  Done = "done",
+  Gone = "gone",
+}
+
 /** The result of a pass that has nothing left to do. */
-export const done: unique symbol = Symbol("done");
-export type Done = typeof done;
+export const done: Done = End.Done;
+export type Done = End.Done;
 
 /** The result of a finished deletion. Returning it makes the host remove the finalizer. */
-export const gone: unique symbol = Symbol("gone");
-export type Gone = typeof gone;
+export const gone: Gone = End.Gone;
+export type Gone = End.Gone;
 
 /**
  * The result of a pass that waits for something that is in progress or missing. Create one with
- * {@link wait} or {@link poll}.
+ * {@link wait} or {@link poll}, and return it or throw it. The SDK throws one when a job, a lock, an
+ * address or a Node is not there yet, so a `catch` should throw again what it does not know.
  */
-export class Wait {
+export class Wait extends Error {
   /** Stops the compiler from accepting a plain object with the same fields as a wait. */
   declare private readonly brand: never;
+  override readonly name = "Wait";
 
   constructor(
     readonly reason: string,
-    readonly message: string,
+    message: string,
     readonly delayMs?: number,
-  ) {}
+  ) {
+    super(message);
+  }
 }
 
 /** What a pass returns, at once or from an async function: its result, or a wait. */
@@ -49,5 +59,5 @@ export function poll(reason: string, delayMs: number, message = ""): Wait {
 export function expectEnd(result: unknown, expected: Done | Gone): Wait | undefined {
   if (result instanceof Wait) return result;
   if (result === expected) return undefined;
-  throw new TypeError(`the pass returned neither ${String(expected.description)} nor a wait`);
+  throw new TypeError(`the pass returned neither ${expected} nor a wait`);
 }

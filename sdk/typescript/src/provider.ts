@@ -4,9 +4,10 @@ import type { Address, Bootstrap, Cluster, Endpoint, FailureDomain, Machine } fr
 import { describeController, internals } from "./controller.ts";
 import type { Controller, ControllerOptions } from "./controller.ts";
 import type { CrdOptions, Role } from "./crd.ts";
-import { decode, Mismatch } from "./decode.ts";
+import { decodeOr } from "./decode.ts";
 import { Failure } from "./failure.ts";
 import { host, type Mark } from "./host.ts";
+import { claim, type Allocation, type PoolRef } from "./ipam.ts";
 import { member } from "./json.ts";
 import type { Untyped } from "./kube/kind.ts";
 import { readObject } from "./kube/object.ts";
@@ -29,7 +30,7 @@ export interface ProviderOptions<Spec> extends ControllerOptions {
   crd?: CrdOptions;
 }
 
-/** An infrastructure machine or cluster. A provider that must edit it is a `controller`. */
+/** An infrastructure machine or cluster. To change it, see {@link pass.edit}. */
 export interface InfraObject<Spec> {
   readonly spec: Spec;
   readonly metadata: Metadata;
@@ -63,6 +64,16 @@ export interface InfraMachine<Spec> extends DeletingMachine<Spec> {
   cluster(): KubeObject<Cluster>;
   /** Returns the bootstrap data that turns the machine into a Node. */
   bootstrapData(): Bootstrap;
+  /**
+   * Returns the machine's address from a pool of Cluster API's IPAM, and throws a `Wait` until it
+   * has one. For several addresses, see {@link claim}.
+   */
+  claimAddress(pool: PoolRef): Allocation;
+  /**
+   * Reports the machine as provisioned at once. Returning the instance does the same, so call this
+   * only if the pass goes on to a step that may wait, such as a clean-up.
+   */
+  publish(instance: Instance): void;
 }
 
 /** The result of provisioning a machine, which the host reports to Cluster API. */
@@ -76,7 +87,9 @@ export interface Instance {
 
 /**
  * Creates and deletes machines. Both methods are called repeatedly, and an earlier call may have
- * been interrupted at any point. Always check what exists before you create anything.
+ * been interrupted at any point. Always check what exists before you create anything. Use an
+ * `operation` for a change that takes effect later, and {@link pass.setState} for what a later pass
+ * must know.
  */
 export interface MachineProvider<Spec> extends ProviderOptions<Spec> {
   /**
@@ -148,17 +161,23 @@ export function machineProvider<Spec>(provider: MachineProvider<Spec>): Controll
       owner: () => requirePresent(pass.machine(), "the Machine"),
       cluster: () => requirePresent(pass.cluster(), "the Cluster"),
       bootstrapData: () => requirePresent(pass.bootstrapData(), "the bootstrap data"),
+      claimAddress: (pool) => claim({ name: object.metadata.name, pool }),
+      publish,
     });
     if (instance instanceof Wait) return instance;
-    pass.setProviderID(instance.providerID);
-    pass.setAddresses(instance.addresses ?? []);
-    if (instance.failureDomain) pass.setFailureDomain(instance.failureDomain);
-    pass.setProvisioned();
+    publish(instance);
     return undefined;
   };
   const { description, crd } = describeProvider(provider, "infra-machine", {});
   crd.template ??= "immutable";
   return { [internals]: { description, crd, run, needsBootstrapData: true } };
+}
+
+function publish(instance: Instance): void {
+  pass.setProviderID(instance.providerID);
+  pass.setAddresses(instance.addresses ?? []);
+  if (instance.failureDomain) pass.setFailureDomain(instance.failureDomain);
+  pass.setProvisioned();
 }
 
 /** Creates the controller of a cluster provider. The plugin also gets its CRD. */
@@ -214,13 +233,10 @@ function describeProvider(
 
 function readSubject<Spec>(schema: Schema<Spec>): InfraObject<Spec> {
   const { metadata, spec = {} } = readObject<Untyped>(host().subject(), undefined);
-  try {
-    const decoded = decode(spec, shapeOf(schema)) as Spec;
-    return { metadata, key: keyOf(metadata), spec: decoded, mark: pass.mark };
-  } catch (error) {
-    if (!(error instanceof Mismatch)) throw error;
-    throw new Failure("InvalidSpec", `cannot decode spec: ${error.explain()}`, { retry: false });
-  }
+  const failure = (problem: string) =>
+    new Failure("InvalidSpec", `cannot decode spec: ${problem}`, { retry: false });
+  const decoded = decodeOr(spec, shapeOf(schema), failure) as Spec;
+  return { metadata, key: keyOf(metadata), spec: decoded, mark: pass.mark };
 }
 
 /**

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
 
-import { allow, Api, readSecret, secrets, type ListOptions } from "capwasm-sdk";
+import { allow, Api, conditionOf, readSecret, secrets, type ListOptions } from "capwasm-sdk";
 
 import { passOf, rack, racks } from "./rack.ts";
 
@@ -102,6 +102,76 @@ test("an array that was read in part is not replaced", async () => {
   });
   host.management.insert(rack("r2", { spec: { slots: [{ name: "a", load: 1 }, { name: "b" }] } }));
   assert.equal((await run()).message, "cannot replace spec.slots of r2 without reading all of it");
+});
+
+test("an object that was read in part can be updated twice", async () => {
+  const { host, run, stored } = passOf(() => {
+    const object = other({ fields: ["spec.owner"] });
+    for (const owner of ["ann", "bob"]) {
+      object.spec.owner = owner;
+      api.update(object, { ifUnchanged: true });
+    }
+  });
+  host.management.insert(rack("r2", { spec: { units: 8 } }));
+  assert.equal((await run()).outcome, "done");
+  assert.deepEqual(stored("r2").spec, { units: 8, owner: "bob" });
+});
+
+test("modify edits again after a conflict, unless the object is no longer fit", async () => {
+  type Cluster = ReturnType<typeof passOf>["host"]["management"];
+  const changing = (spec: object) => (cluster: Cluster) => {
+    cluster.patch("Rack", "dc/r2", { spec });
+  };
+  const replacing = (cluster: Cluster) => {
+    cluster.insert(rack("r2", { spec: {} }));
+  };
+  for (const [interfere, isWritten, spec] of [
+    [changing({ units: 1 }), true, { units: 1, owner: "ann" }],
+    [changing({ owner: "bob" }), false, { owner: "bob" }],
+    [replacing, false, {}],
+  ] as const) {
+    const { host, run, stored } = passOf(() => {
+      const object = other();
+      interfere(host.management);
+      const result = api.modify(object, ({ spec }) => !spec.owner && Boolean((spec.owner = "ann")));
+      assert.equal(result, isWritten);
+    });
+    host.management.insert(rack("r2"));
+    assert.equal((await run()).outcome, "done");
+    assert.deepEqual(stored("r2").spec, spec);
+  }
+});
+
+test("modify gives up after four retries", async () => {
+  let edits = 0;
+  const { host, run } = passOf(() =>
+    api.modify(other(), ({ spec }) => {
+      host.management.patch("Rack", "dc/r2", { spec: { units: ++edits } });
+      spec.owner = "ann";
+      return true;
+    }),
+  );
+  host.management.insert(rack("r2"));
+  assert.deepEqual([(await run()).reason, edits], ["Conflict", 5]);
+});
+
+test("a condition is read whether or not the type has conditions", async () => {
+  const cool = { type: "Cool", status: "True" };
+  const { host, run } = passOf((subject) => {
+    assert.deepEqual(conditionOf(other(), "Cool"), cool);
+    assert.equal(conditionOf(other(), "Warm") ?? conditionOf(subject, "Cool"), undefined);
+  });
+  host.management.insert(rack("r2", { status: { conditions: [cool] } }));
+  assert.equal((await run()).outcome, "done");
+});
+
+test("createIfAbsent hides only that the name is in use", async () => {
+  const create = (name: string) => api.createIfAbsent({ metadata: { name } })?.metadata.name;
+  const body = () => {
+    assert.deepEqual([create("new"), create("r1")], ["new", undefined]);
+  };
+  assert.equal((await passOf(body, writing).run()).outcome, "done");
+  assert.equal((await passOf(body).run()).reason, "NotGranted");
 });
 
 test("updating a copy says what is wrong", async () => {

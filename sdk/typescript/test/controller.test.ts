@@ -47,6 +47,25 @@ test("items of an edited array keep unknown fields and gain no defaults", async 
   assert.deepEqual(stored().spec, { slots: [{ ...slots[1], load: 5 }, slots[2]] });
 });
 
+test("an item that is edited in place keeps unknown fields, even if it is renamed", async () => {
+  const { host, run, stored } = passOf(({ spec }) =>
+    Object.assign(spec.slots?.[0] ?? {}, { name: "z" }),
+  );
+  host.management.insert(rack("r1", { spec: { slots: [{ name: "a", height: 2, foreign: 1 }] } }));
+  await run();
+  assert.deepEqual(stored().spec, { slots: [{ name: "z", height: 2, foreign: 1 }] });
+});
+
+test("a thrown wait ends the pass, and keeps the edits before it", async () => {
+  const { run, stored } = passOf(({ status }) => {
+    status.note = "kept";
+    throw poll("Booting", 500, "soon");
+  });
+  const { outcome, reason, message, delayMs } = await run();
+  assert.deepEqual([outcome, reason, message, delayMs], ["wait", "Booting", "soon", 500]);
+  assert.deepEqual(stored().status, { note: "kept" });
+});
+
 test("a bigint field is exact, whatever its size", async () => {
   const { host, run, stored } = passOf(({ spec }) => (spec.serial = (spec.serial ?? 0n) + 2n));
   host.management.insert(rack("r1", { spec: { serial: Number.MAX_SAFE_INTEGER } }));

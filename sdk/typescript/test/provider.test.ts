@@ -1,7 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { clusterProvider, definePlugin, gone, machineProvider, schemaOf, wait } from "capwasm-sdk";
+import {
+  clusterProvider,
+  definePlugin,
+  gone,
+  machineProvider,
+  pass,
+  schemaOf,
+  wait,
+} from "capwasm-sdk";
 import { FakeHost } from "capwasm-sdk/testing";
 
 import { describePlugin } from "../src/plugin.ts";
@@ -37,8 +45,7 @@ const plugin = definePlugin({
 
 const metadata = { namespace: "dc", name: "web" };
 
-function hostWith(kind: string, spec?: object) {
-  const host = new FakeHost(plugin);
+function hostWith(kind: string, spec?: object, host = new FakeHost(plugin)) {
   const ownerReferences = [{ kind: "Machine", name: "web" }];
   const apiVersion = "infrastructure.cluster.x-k8s.io/v1alpha1";
   host.management.insert({ apiVersion, kind, metadata: { ...metadata, ownerReferences }, spec });
@@ -81,6 +88,29 @@ test("an instance becomes the contract's results, and its ID is handed back", as
     ready: true,
     initialization: { provisioned: true },
   });
+});
+
+test("a provider can edit its subject and publish its instance, and then wait", async () => {
+  const machines = machineProvider({
+    kind: "BoxMachine",
+    spec: schemaOf<Box>(),
+    provision(machine) {
+      pass.edit(schemaOf<{ spec: { slot?: string } }>()).spec.slot = "7";
+      machine.publish({ providerID: "box://7" });
+      return wait("CleaningUp");
+    },
+    delete: () => gone,
+  });
+  const early = new FakeHost(
+    definePlugin({ name: "boxes", version: "1", controllers: [machines] }),
+  );
+  const host = hostWith("BoxMachine", { size: "s" }, early);
+  assert.equal((await host.reconcile("BoxMachine", "dc/web")).reason, "CleaningUp");
+  const { spec, status } = host.management.get<{ status: { ready: boolean } }>(
+    "BoxMachine",
+    "dc/web",
+  );
+  assert.deepEqual([spec, status.ready], [{ size: "s", slot: "7", providerID: "box://7" }, true]);
 });
 
 test("infrastructure becomes an endpoint and failure domains", async () => {

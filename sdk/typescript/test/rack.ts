@@ -50,7 +50,7 @@ export function hostOf(reconciler: Reconciler<Rack>, permissions?: Permissions):
 
 /** Returns a host whose passes run `body`, and a function that runs one pass. */
 export function passOf(body: (subject: Subject<Rack>) => unknown, permissions?: Permissions) {
-  const reconcile = async (subject: Subject<Rack>): Promise<typeof done> => {
+  const reconcile = async (subject: Subject<Rack>) => {
     await body(subject);
     return done;
   };

@@ -1,12 +1,15 @@
 /** Reading and writing objects of one kind. */
 
+import { Failure } from "../failure.ts";
 import { host, unsigned, type EventType, type Query } from "../host.ts";
-import { parse, stringify, type Members } from "../json.ts";
+import { parse, stringify } from "../json.ts";
 import { resourceOf, type Kind, type Untyped } from "./kind.ts";
-import { editsOf, markSent, readObject, refresh, replacesArray } from "./object.ts";
+import { editOf, originOf, readObject, refresh } from "./object.ts";
 import { fieldFilter, labelFilters } from "./selector.ts";
 import type { FieldRequirement, LabelSelector } from "./selector.ts";
 import type { KubeObject, Metadata } from "./types.ts";
+
+const MAX_CONFLICT_RETRIES = 4;
 
 /** The namespace and the cluster that an {@link Api} uses. */
 export interface ApiOptions {
@@ -141,6 +144,16 @@ export class Api<T = Untyped> {
     return readObject(host().create(this.#objectQuery(object.metadata), text), schema);
   }
 
+  /** Works like {@link create}, but returns undefined if the name is in use. */
+  createIfAbsent(object: NewObject<T>): KubeObject<T> | undefined {
+    try {
+      return this.create(object);
+    } catch (error) {
+      if (isRefusal(error, "AlreadyExists")) return undefined;
+      throw error;
+    }
+  }
+
   /**
    * Writes your edits of an object that was read: first its metadata and spec, and then its status
    * through the subresource. It sends nothing if there are no edits. Afterwards the object holds
@@ -150,22 +163,45 @@ export class Api<T = Untyped> {
    * since it was read.
    */
   update(object: KubeObject<T>, options: WriteOptions = {}): void {
-    const edits = editsOf(object);
-    if (!edits) return;
-    const ifUnchanged = replacesArray(object, edits) || options.ifUnchanged;
-    let reply: string | undefined;
-    for (const [subresource, patch] of splitBySubresource(edits, options.subresource)) {
-      const query = this.#writeQuery(object.metadata, { ifUnchanged, subresource });
-      const text = host().patch(query, stringify(patch));
-      const { resourceVersion, creationTimestamp } = (parse(text) as KubeObject).metadata;
-      // After an unconditional write, the new version may cover changes that were never read.
-      if (ifUnchanged) object.metadata.resourceVersion = resourceVersion;
-      const version = ifUnchanged ? { metadata: { resourceVersion } } : {};
-      for (const sent of [patch, version]) markSent(object, sent);
-      // If the plugin may not `get` the object, the reply has only its identifying fields.
-      reply = creationTimestamp ? text : undefined;
+    const edit = editOf(object);
+    if (!edit) return;
+    const { text, fields } = originOf(object);
+    const query = { ...this.#writeQuery(object.metadata, options), fields };
+    const reply = host().update(query, text, edit.before, edit.after);
+    const written = parse(reply) as { object: unknown; isWhole: boolean };
+    refresh(object, stringify(written.object), written.isWhole ? [] : fields);
+  }
+
+  /**
+   * Edits an object that other controllers also write, when the edit is valid only in some states.
+   *
+   * `edit` changes the object and returns true, or returns false to decline. Its changes are
+   * written only to the version that it saw. After a conflict, it runs again on the API server's
+   * current object, up to four times. The result is false if `edit` declined, or if the object was
+   * deleted or replaced.
+   *
+   * An edit of both `status` and other fields takes two writes, so on a retry `edit` may see its
+   * own first write.
+   */
+  modify(
+    object: KubeObject<T>,
+    edit: (object: KubeObject<T>) => boolean,
+    { subresource }: Pick<WriteOptions, "subresource"> = {},
+  ): boolean {
+    for (let retries = 0; edit(object); retries++) {
+      try {
+        this.update(object, { ifUnchanged: true, subresource });
+        return true;
+      } catch (error) {
+        if (isRefusal(error, "NotFound")) break;
+        if (!isRefusal(error, "Conflict") || retries === MAX_CONFLICT_RETRIES) throw error;
+      }
+      const { fields } = originOf(object);
+      const text = host().get({ ...this.#objectQuery(object.metadata), fields, live: true });
+      if (!text || (parse(text) as KubeObject).metadata.uid !== object.metadata.uid) break;
+      refresh(object, text, fields);
     }
-    if (reply) refresh(object, reply);
+    return false;
   }
 
   /** Applies a JSON merge patch to an object, which need not have been read. */
@@ -205,11 +241,6 @@ export class Api<T = Untyped> {
   }
 }
 
-function splitBySubresource(edits: Members, only?: string): [string | undefined, Members][] {
-  if (only) return [[only, edits]];
-  const { status, ...rest } = edits;
-  const steps: [string | undefined, Members][] = [];
-  if (Object.keys(rest).length) steps.push([undefined, rest]);
-  if (status !== undefined) steps.push(["status", { status }]);
-  return steps;
+function isRefusal(error: unknown, reason: string): boolean {
+  return error instanceof Failure && error.code === "api" && error.reason === reason;
 }

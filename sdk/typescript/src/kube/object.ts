@@ -1,11 +1,10 @@
 /** Kubernetes objects that track their edits, so that a write sends only those. */
 
-import { decode, Mismatch } from "../decode.ts";
-import { Failure, hostFailure } from "../failure.ts";
-import { isMembers, member, merge, parse, stringify, type Members } from "../json.ts";
+import { decodeOr } from "../decode.ts";
+import { Failure } from "../failure.ts";
+import { equal, isMembers, member, parse, stringify, withoutNulls } from "../json.ts";
 import { shapeOf, type Schema, type Shape } from "../schema.ts";
-import { mergePatch, pathKeys, replacedArrays } from "./diff.ts";
-import type { KubeObject } from "./types.ts";
+import type { Condition, KubeObject } from "./types.ts";
 
 interface Origin {
   /**
@@ -15,7 +14,15 @@ interface Origin {
   text: string;
   shape: Shape;
   /** The field paths that were selected. It is empty if the whole object was read. */
-  fields: readonly string[];
+  fields: string[];
+  /** The object as it was last staged, if it has been since it was read. */
+  staged?: unknown;
+}
+
+/** An object before and after its edits, as the JSON that the host compares. */
+export interface Edit {
+  before: string;
+  after: string;
 }
 
 const origins = new WeakMap<object, Origin>();
@@ -23,7 +30,7 @@ const origins = new WeakMap<object, Origin>();
 export function readObject<T>(
   text: string,
   schema: Schema<T> | undefined,
-  fields: readonly string[] = [],
+  fields: string[] = [],
 ): KubeObject<T> {
   const origin = { text, shape: shapeOf(schema), fields };
   const object = decodeOrigin(origin);
@@ -35,38 +42,61 @@ function decodeOrigin({ text, shape }: Origin): KubeObject {
   const object = parse(text) as KubeObject;
   const empty = { labels: {}, annotations: {}, ownerReferences: [], finalizers: [] };
   object.metadata = Object.assign(empty, object.metadata);
-  try {
-    decode(object, shape);
-  } catch (error) {
-    if (!(error instanceof Mismatch)) throw error;
-    const what = `${object.kind} ${object.metadata.name}`;
-    throw new Failure("InvalidObject", `cannot decode ${what}: ${error.explain()}`);
-  }
-  return object;
+  const failure = (problem: string) =>
+    new Failure(
+      "InvalidObject",
+      `cannot decode ${object.kind} ${object.metadata.name}: ${problem}`,
+    );
+  return decodeOr(object, shape, failure) as KubeObject;
 }
 
-function originOf(object: object): Origin {
+export function originOf(object: object): Origin {
   const origin = origins.get(object);
   if (origin) return origin;
   throw new TypeError("only an object that was read can be updated, not a copy or a new one");
 }
 
-/** Returns the edits since the object was read, as a merge patch. */
-export function editsOf(object: object): Members | undefined {
+/** Returns the edits since the object was read or staged, if there are any. */
+export function editOf(object: object): Edit | undefined {
   const origin = originOf(object);
-  const [before, after] = [decodeOrigin(origin), object].map((one) => parse(stringify(one)));
-  return mergePatch(parse(origin.text), before, after, origin.shape) as Members | undefined;
+  const after = asJson(object);
+  const before = modelled(origin.staged ?? asJson(decodeOrigin(origin)), after, origin.shape);
+  return equal(before, after) ? undefined : { before: stringify(before), after: stringify(after) };
 }
 
-/** Applies a sent patch to the remembered copy of the object, so that it is not sent again. */
-export function markSent(object: object, patch: Members): void {
-  const origin = originOf(object);
-  origin.text = stringify(merge(parse(origin.text), patch));
+function asJson(object: object): unknown {
+  return withoutNulls(parse(stringify(object)));
 }
 
-/** Updates the object in place to the state in `text`. */
-export function refresh(object: object, text: string): void {
-  const origin = { ...originOf(object), text, fields: [] };
+/**
+ * An object that was read also holds the members that its type lacks. This leaves them out of
+ * `before` where `after` has lost them, so that assigning a fresh `status` does not remove them.
+ */
+function modelled(before: unknown, after: unknown, shape: Shape = {}): unknown {
+  if (Array.isArray(before) && shape.items) {
+    const unedited = new Set(Array.isArray(after) ? after.map(stringify) : []);
+    return before.map((item: unknown) =>
+      unedited.has(stringify(item)) ? item : modelled(item, undefined, shape.items),
+    );
+  }
+  if (!isMembers(before) || !shape.type) return before;
+  const members = Object.entries(before).flatMap(([key, value]) => {
+    const declared = member(shape.properties, key) as Shape | undefined;
+    const edited = member(after, key);
+    if (shape.properties && !declared && edited === undefined) return [];
+    return [[key, modelled(value, edited, declared ?? shape.additionalProperties)] as const];
+  });
+  return Object.fromEntries(members);
+}
+
+/** Remembers that the host has this edit, so that it is not staged again. */
+export function markStaged(object: object, { after }: Edit): void {
+  originOf(object).staged = parse(after);
+}
+
+/** Updates the object in place to the state in `text`, which has these fields or else all. */
+export function refresh(object: object, text: string, fields: string[] = []): void {
+  const origin = { text, shape: originOf(object).shape, fields };
   overwrite(object, decodeOrigin(origin));
   origins.set(object, origin);
 }
@@ -98,19 +128,9 @@ function overwrite(target: unknown, source: unknown): unknown {
   return target;
 }
 
-/**
- * Reports whether `patch` replaces an array. Throws if that array was read only in part, because
- * the patch would drop the items and fields that were not read.
- */
-export function replacesArray(object: KubeObject<unknown>, patch: Members): boolean {
-  const { text, fields } = originOf(object);
-  const arrays = replacedArrays(parse(text), patch);
-  const wasRead = (array: string[]) =>
-    fields.some((field) => pathKeys(field).every((key, depth) => key === array[depth]));
-  const unread = fields.length ? arrays.find((array) => !wasRead(array)) : undefined;
-  if (unread) {
-    const what = `${unread.join(".")} of ${object.metadata.name}`;
-    throw hostFailure("invalid", `cannot replace ${what} without reading all of it`);
-  }
-  return arrays.length > 0;
+/** Returns a condition from `status.conditions`, whether or not the object's type models them. */
+export function conditionOf(object: KubeObject<unknown>, type: string): Condition | undefined {
+  const conditions = member(member(object, "status"), "conditions");
+  if (!Array.isArray(conditions)) return undefined;
+  return conditions.find((one): one is Condition => member(one, "type") === type);
 }

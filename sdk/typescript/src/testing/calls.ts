@@ -2,12 +2,15 @@
 
 import type { ControllerDescription } from "../controller.ts";
 import { hostFailure } from "../failure.ts";
+import { isReadOnly } from "../fetch/redirects.ts";
 import type { EventType, Host, HttpRequest, KubeCalls, Level } from "../host.ts";
 import type { Mark, PassCalls, Phase, Query, RuntimeCalls, TlsOptions } from "../host.ts";
-import { member, merge, parse, stringify, type Members } from "../json.ts";
+import { member, parse, stringify, type Members } from "../json.ts";
 import { keyOf, type Condition } from "../kube/types.ts";
 import type { Verb } from "../permissions.ts";
+import type { Outcome } from "../plugin.ts";
 import { allows, checkCall, checkRequest, notGranted } from "./access.ts";
+import { claimAddress } from "./addresses.ts";
 import {
   failureOf,
   project,
@@ -16,10 +19,17 @@ import {
   type AuthorisedQuery,
   type Store,
 } from "./cluster.ts";
+import type { PassContext } from "./context.ts";
+import { merge, mergePatch } from "./diff.ts";
+import { setNodeProviderId } from "./nodes.ts";
+import { FakeOperation, type Timing } from "./operation.ts";
 import { BACKEND, MARK, markOf, whyNotOwned } from "./ownership.ts";
 import { setReader, type Readers } from "./readers.ts";
+import { releaseLocks, sharedCalls, type SharedState } from "./shared.ts";
 import { SharingPolicy, type SharingState } from "./sharing.ts";
+import { readState, STATE, writeState } from "./state.ts";
 import { checkTlsOptions } from "./tls.ts";
+import { update } from "./update.ts";
 
 /** Answers a plugin's HTTP requests. There is no TLS handshake, so it gets the TLS options. */
 export type Server = (
@@ -28,7 +38,8 @@ export type Server = (
 ) => Response | Fault | Promise<Response | Fault>;
 
 /** The state that lasts from one pass to the next. */
-export interface HostState extends SharingState, Readers {
+export interface HostState extends SharingState, SharedState, Readers {
+  timing: Timing;
   workload: Store;
   server: Server;
   memo: Map<string, { value: Uint8Array<ArrayBuffer>; expires: number }>;
@@ -53,14 +64,37 @@ export class FakePass {
   readonly effects: Effects = { events: [], logs: [] };
   readonly host: Host;
   #staged: Members[] = [];
+  readonly #pass: PassContext;
+  readonly #operation: FakeOperation;
 
   constructor(
     private readonly state: HostState,
     private readonly controller: ControllerDescription,
     private readonly key: string,
   ) {
-    const send = (request: HttpRequest) => this.#send(request);
-    this.host = { ...this.#passCalls(), ...this.#kubeCalls(), ...this.#runtimeCalls(), send };
+    const kube = this.#kubeCalls();
+    this.#pass = {
+      kube,
+      now: () => state.now,
+      stored: () => this.#stored(),
+      staged: () => this.#stagedSubject(),
+      annotate: this.#annotate.bind(this),
+      save: this.#save.bind(this),
+      requeueAfter: (delayMs) => {
+        this.effects.requeueAfterMs = Math.min(this.effects.requeueAfterMs ?? Infinity, delayMs);
+      },
+      reportBackendUnavailable: () => (this.effects.backendUnavailable = true),
+    };
+    this.#operation = new FakeOperation(this.#pass, state.timing);
+    this.host = {
+      ...this.#passCalls(),
+      ...kube,
+      ...this.#runtimeCalls(),
+      update: (query, ...documents) => update(kube, query, ...documents),
+      operation: this.#operation.calls,
+      shared: sharedCalls(state, this.#pass),
+      send: (request) => this.#send(request),
+    };
   }
 
   get phase(): Phase {
@@ -72,8 +106,23 @@ export class FakePass {
     return deletionTimestamp ? "delete" : "normal";
   }
 
-  /** Writes what is staged. */
-  save(): void {
+  /** Runs the plugin, settles its operation, writes what is staged and releases its locks. */
+  async run(plugin: () => Promise<Outcome>): Promise<Outcome> {
+    const { phase } = this;
+    const { kind, finalizer, readOnly } = this.controller;
+    try {
+      let outcome = await plugin();
+      if (phase !== "paused" && !readOnly && this.state.management.find(kind, this.key)) {
+        outcome = this.#operation.finish(outcome, phase === "delete", finalizer !== undefined);
+      }
+      this.#save();
+      return outcome;
+    } finally {
+      releaseLocks(this.state, this.#pass);
+    }
+  }
+
+  #save(): void {
     for (const patch of this.#staged.splice(0)) {
       this.state.management.patch(this.controller.kind, this.key, patch);
     }
@@ -86,6 +135,21 @@ export class FakePass {
   #stage(patch: Members): void {
     if (this.controller.readOnly) throw hostFailure("invalid", "the controller is read-only");
     this.#staged.push(patch);
+  }
+
+  #annotate(key: string, text: string | undefined): void {
+    if (this.#stagedSubject().metadata.annotations?.[key] === text) return;
+    this.#stage({ metadata: { annotations: { [key]: text ?? null } } });
+  }
+
+  /** Writes the staged annotations without which a crash would lose what a request creates. */
+  #storeRecords(): void {
+    for (const key of [BACKEND, STATE]) {
+      const text = this.#stagedSubject().metadata.annotations?.[key];
+      if (text === this.#stored().metadata.annotations?.[key]) continue;
+      const metadata = { annotations: { [key]: text ?? null } };
+      this.state.management.patch(this.controller.kind, this.key, { metadata });
+    }
   }
 
   #stagedSubject(): Manifest {
@@ -151,9 +215,10 @@ export class FakePass {
       return object && project(object, fields);
     };
     const staging =
-      <Args extends unknown[]>(patch: (...args: Args) => Members) =>
+      <Args extends unknown[]>(patchOf: (...args: Args) => Members | undefined) =>
       (...args: Args) => {
-        this.#stage(patch(...args));
+        const patch = patchOf(...args);
+        if (patch) this.#stage(patch);
       };
     return {
       currentPhase: () => this.phase,
@@ -175,10 +240,17 @@ export class FakePass {
       setReader: (reader) => {
         setReader(this.state, this.#stored(), reader);
       },
-      stage: staging((patch) => parse(patch) as Members),
-      save: () => {
-        this.save();
+      stageEdit: staging(
+        (before, after) =>
+          mergePatch(this.#stagedSubject(), parse(before), parse(after)) as Members | undefined,
+      ),
+      state: () => readState(this.#pass),
+      setState: staging((state) => writeState(this.#pass, state)),
+      claimAddress: (request) => claimAddress(this.#pass, request),
+      setNodeProviderId: (node, id) => {
+        setNodeProviderId(this.#pass, node, id);
       },
+      save: this.#save.bind(this),
       setCondition: (condition) => {
         this.#stageCondition(condition.type, [condition]);
       },
@@ -207,8 +279,7 @@ export class FakePass {
       })),
       blockMove: (blocked) => (this.effects.blocksMove = blocked),
       requeueAfter: (delayMs) => {
-        const { requeueAfterMs = Infinity } = this.effects;
-        this.effects.requeueAfterMs = Math.min(requeueAfterMs, Number(delayMs));
+        this.#pass.requeueAfter(Number(delayMs));
       },
     };
   }
@@ -284,9 +355,12 @@ export class FakePass {
   async #send(request: HttpRequest) {
     checkTlsOptions(request);
     checkRequest(this.state.grants, request);
+    if (!isReadOnly(request)) this.#storeRecords();
     const { url, method, headers, tls } = request;
     const body = request.body.length ? request.body : undefined;
     const answer = await this.state.server(new Request(url, { method, headers, body }), tls);
+    const status = typeof answer === "string" ? undefined : answer.status;
+    if (answer !== "not-sent") this.#operation.noteRequest(isReadOnly(request), status);
     if (typeof answer === "string") throw failureOf(answer);
     return {
       status: answer.status,

@@ -2,10 +2,10 @@
 
 import { hostFailure } from "../failure.ts";
 import type { Filter, KubeCalls, Query } from "../host.ts";
-import { isMembers, member, merge, parse, stringify, type Members } from "../json.ts";
-import { pathKeys } from "../kube/diff.ts";
+import { isMembers, member, parse, stringify, type Members } from "../json.ts";
 import type { Untyped } from "../kube/kind.ts";
 import { keyOf, type Metadata, type OwnerReference } from "../kube/types.ts";
+import { merge, pathKeys } from "./diff.ts";
 
 /**
  * A failure that a test can inject. With `not-sent` the call has no effect. With `reply-lost` it

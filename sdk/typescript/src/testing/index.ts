@@ -6,7 +6,8 @@
  * changes. It does not wait for gates, write `Ready`, validate schemas, protect Secrets from
  * deletion or detect copied objects, and it stores a mark only when the plugin asks for one.
  * Another namespace's Secret must be shared, and the only sharing selectors that it understands are
- * of the form `key=value`.
+ * of the form `key=value`. A test plays the part of IPAM, and a pass never waits its turn for a lock
+ * or a shared fetch.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";
@@ -21,6 +22,7 @@ import { describePlugin, runPass, type Outcome, type Plugin } from "../plugin.ts
 import { ownRules } from "./access.ts";
 import { FakePass, type Effects, type Server, type HostState } from "./calls.ts";
 import { Store, type FakeCluster } from "./cluster.ts";
+import { timingOf } from "./operation.ts";
 
 export type { Server } from "./calls.ts";
 export type { FakeCluster, Fault, Manifest } from "./cluster.ts";
@@ -56,7 +58,7 @@ export class FakeHost {
    */
   constructor(plugin: Plugin, settings: object = {}) {
     const text = stringify(settings);
-    const { controllers, permissions } = describePlugin(plugin, text);
+    const { controllers, permissions, operations } = describePlugin(plugin, text);
     this.#plugin = plugin;
     this.#controllers = controllers;
     this.#state = {
@@ -65,7 +67,10 @@ export class FakeHost {
       settings: text,
       grants: mergePermissions(permissions, { management: controllers.flatMap(ownRules) }),
       server: () => "not-sent",
+      timing: timingOf(operations),
       memo: new Map(),
+      locks: new Map(),
+      fetched: new Map(),
       usedForeignSecrets: new Set(),
       readersByUid: new Map(),
       now: Date.UTC(2026, 0),
@@ -95,7 +100,16 @@ export class FakeHost {
     this.#state.server = (request, tls) => running.exit(server, request, tls);
   }
 
-  /** Advances the clock of `runtime.now` and the memo. It starts at the beginning of 2026. */
+  /** Takes or releases a lock, as another pass would. */
+  setLocked(key: string, isLocked: boolean): void {
+    if (isLocked) this.#state.locks.set(key, this);
+    else this.#state.locks.delete(key);
+  }
+
+  /**
+   * Advances the clock of `runtime.now`, operations, shared fetches and the memo. It starts at the
+   * beginning of 2026.
+   */
   advance(ms: number): void {
     this.#state.now += Math.round(ms);
   }
@@ -108,7 +122,7 @@ export class FakeHost {
 
   /**
    * Runs one pass over the object with the key `namespace/name`. It rejects if the real host would
-   * run no pass, and if the plugin throws anything other than a `Failure`.
+   * run no pass, and if the plugin throws anything other than a `Failure` or a `Wait`.
    */
   async reconcile(kind: string, key: string): Promise<Report> {
     const controller = this.#controllers.find((candidate) => candidate.kind === kind);
@@ -127,10 +141,10 @@ export class FakeHost {
       if (phase === "normal") hold([...held(), finalizer]);
     }
 
-    const outcome = await running.run(pass.host, runPass, this.#plugin, qualifiedName(controller));
-    pass.save();
+    const name = qualifiedName(controller);
+    const outcome = await pass.run(() => running.run(pass.host, runPass, this.#plugin, name));
     if (finalizer && phase === "delete" && outcome.tag === "done") {
-      hold(held().filter((name) => name !== finalizer));
+      hold(held().filter((other) => other !== finalizer));
     }
     return { ...summarise(outcome), ...pass.effects };
   }

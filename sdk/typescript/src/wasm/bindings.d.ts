@@ -15,6 +15,16 @@ declare module "capwasm:plugin/pass@1.0.0" {
   export = calls;
 }
 
+declare module "capwasm:plugin/operation@1.0.0" {
+  const calls: import("../host.ts").OperationCalls;
+  export = calls;
+}
+
+declare module "capwasm:plugin/shared@1.0.0" {
+  const calls: import("../host.ts").SharedCalls;
+  export = calls;
+}
+
 declare module "capwasm:plugin/runtime@1.0.0" {
   const calls: import("../host.ts").RuntimeCalls<Disposable>;
   export = calls;
@@ -40,9 +50,10 @@ declare module "capwasm:plugin/kube@1.0.0" {
     requireResourceVersion(version: string): void;
     [Symbol.dispose](): void;
   }
-  const calls: import("../host.ts").KubeCalls<Disposable> & {
-    Query: new (group: string, kind: string) => Query;
-  };
+  const calls: import("../host.ts").KubeCalls<Disposable> &
+    import("../host.ts").UpdateCall<Disposable> & {
+      Query: new (group: string, kind: string) => Query;
+    };
   export = calls;
 }
 

@@ -5,30 +5,37 @@
 
 import * as http from "capwasm:plugin/http@1.0.0";
 import * as kube from "capwasm:plugin/kube@1.0.0";
+import * as operation from "capwasm:plugin/operation@1.0.0";
 import * as pass from "capwasm:plugin/pass@1.0.0";
 import * as runtime from "capwasm:plugin/runtime@1.0.0";
+import * as shared from "capwasm:plugin/shared@1.0.0";
 import * as types from "capwasm:plugin/types@1.0.0";
 
-import { hostFailure } from "../failure.ts";
+import { hostError } from "../failure.ts";
 import type { Host, HttpRequest, HttpResponse, Query } from "../host.ts";
 
 type Call = (...args: never[]) => unknown;
 
-export const imports: Host = throwingFailures({
-  ...pass,
-  ...runtime,
-  get: takingQuery(kube.get),
-  list: takingQuery(kube.list),
-  create: takingQuery(kube.create),
-  patch: takingQuery(kube.patch),
-  delete: takingQuery(kube.delete),
-  eventOn: takingQuery(runtime.eventOn),
-  send,
-});
+export const imports: Host = {
+  ...convertingErrors({
+    ...pass,
+    ...runtime,
+    get: takingQuery(kube.get),
+    list: takingQuery(kube.list),
+    create: takingQuery(kube.create),
+    patch: takingQuery(kube.patch),
+    update: takingQuery(kube.update),
+    delete: takingQuery(kube.delete),
+    eventOn: takingQuery(runtime.eventOn),
+    send,
+  }),
+  operation: convertingErrors({ ...operation }),
+  shared: convertingErrors({ ...shared }),
+};
 
 /** The bindings throw an error whose `payload` is the interface's `error`. */
-function throwingFailures(calls: Host): Host {
-  const wrapped = Object.entries(calls).map(([name, call]: [string, Call]) => [
+function convertingErrors<Calls extends Record<string, Call>>(calls: Calls): Calls {
+  const wrapped = Object.entries(calls).map(([name, call]) => [
     name,
     (...args: never[]) => {
       try {
@@ -38,11 +45,11 @@ function throwingFailures(calls: Host): Host {
         if (!(payload instanceof types.Error)) throw thrown;
         using error = payload;
         const answer = { status: error.status(), reason: error.reason() };
-        throw hostFailure(error.code(), error.message(), answer);
+        throw hostError(error.code(), error.message(), answer);
       }
     },
   ]);
-  return Object.fromEntries(wrapped) as Host;
+  return Object.fromEntries(wrapped) as Calls;
 }
 
 function takingQuery<Rest extends unknown[], Result>(

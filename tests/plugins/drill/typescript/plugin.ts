@@ -8,6 +8,9 @@ import { allow, Api, controller, definePlugin, done, Failure, gone, http, pass }
 import { poll, readSecret, runtime, schemaOf, secrets, wait } from "capwasm-sdk";
 import type { Condition, Kind, ListOptions, Subject } from "capwasm-sdk";
 
+import { libraries } from "./libraries.ts";
+import { providerLayer } from "./provider-layer.ts";
+
 const group = "drill.capwasm.test";
 const HOUR_MS = 3_600_000;
 
@@ -48,9 +51,12 @@ const drillKind: Kind<Drill> = { group, version: "v1", kind: "Drill", schema: sc
 const crateKind: Kind<Crate> = { group, version: "v1", kind: "Crate", schema: schemaOf<Crate>() };
 const crates = new Api(crateKind);
 
-type Action = (text: string, drill: Subject<Drill>) => string[] | Promise<string[]>;
+export type Action = (text: string, drill: Subject<Drill>) => string[] | Promise<string[]>;
 
 const actions: Record<string, Action> = {
+  ...providerLayer,
+  ...libraries,
+
   list() {
     const lines = crates.list().map(({ spec }) => spec.lines);
     const count = lines.reduce((sum, { length }) => sum + length, 0);
@@ -72,12 +78,7 @@ const actions: Record<string, Action> = {
   },
 
   write(text) {
-    let taken = false;
-    try {
-      crates.create({ metadata: { name: "old" } });
-    } catch (error) {
-      taken = error instanceof Failure && error.reason === "AlreadyExists";
-    }
+    const taken = !crates.createIfAbsent({ metadata: { name: "old" } });
     if (!crates.get("new")) crates.create({ metadata: { name: "new" }, spec: { lines: [text] } });
     const old = crates.get("old");
     if (old) {
@@ -192,6 +193,7 @@ export default definePlugin(settings, ({ crash }) => {
         allow(secrets, ["get"]),
       ],
       readers: ["agent:*"],
+      nodes: true,
     },
   };
 });

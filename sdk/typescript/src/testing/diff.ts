@@ -1,53 +1,45 @@
 /**
- * Computes the JSON merge patch for a plugin's edits of an object.
+ * JSON merge patches, and the one that the host derives from a plugin's edits.
  *
- * The functions take three documents. `stored` is the object that the host returned, `before` is
- * that object with its defaults filled in, and `after` is `before` with the edits.
+ * `stored` is the object that the host has, `before` is the part of it that the plugin's type
+ * models, and `after` is that part with the edits.
  */
 
-import { equal, isMembers, member, merge } from "../json.ts";
-import type { Shape } from "../schema.ts";
+import { equal, isMembers, member } from "../json.ts";
 
-/** Returns the patch from `before` to `after`, or undefined if there is nothing to write. */
-export function mergePatch(
-  stored: unknown,
-  before: unknown,
-  after: unknown,
-  shape: Shape = {},
-): unknown {
-  if (after === undefined || after === null) {
-    return stored === undefined || before === undefined || before === null ? undefined : null;
+/** Returns `target` with a JSON merge patch applied. Neither argument changes. */
+export function merge(target: unknown, patch: unknown): unknown {
+  if (!isMembers(patch)) return patch;
+  const merged = new Map(Object.entries(isMembers(target) ? target : {}));
+  for (const [key, change] of Object.entries(patch)) {
+    if (change === null) merged.delete(key);
+    else merged.set(key, merge(merged.get(key), change));
   }
+  return Object.fromEntries(merged);
+}
+
+/** Returns the patch from `before` to `after`, or undefined if they are equal. */
+export function mergePatch(stored: unknown, before: unknown, after: unknown): unknown {
+  if (equal(before, after)) return undefined;
   if (isMembers(before) && isMembers(after)) {
     const changes = Object.keys({ ...before, ...after }).flatMap((key) => {
-      const inner = member(shape.properties, key) as Shape | undefined;
-      const value = member(after, key);
-      // Assigning a fresh `status` must not remove the fields that its type does not know.
-      if (value === undefined && shape.properties && !inner) return [];
-      const valueShape = inner ?? shape.additionalProperties;
-      const change = mergePatch(member(stored, key), member(before, key), value, valueShape);
+      const change = mergePatch(member(stored, key), member(before, key), member(after, key));
       return change === undefined ? [] : [[key, change] as const];
     });
-    return changes.length ? Object.fromEntries(changes) : undefined;
+    return Object.fromEntries(changes);
   }
-  if (equal(before, after)) return undefined;
   if (Array.isArray(stored) && Array.isArray(before) && Array.isArray(after)) {
-    return rebuildArray(stored, before, after, shape.items);
+    return stored.length === before.length ? rebuildArray(stored, before, after) : after;
   }
-  return after;
+  return after ?? null;
 }
 
 /**
  * Builds the replacement for an edited array. A merge patch replaces the whole array, so each item
  * that stays must keep the stored fields that the plugin's type does not model.
  */
-function rebuildArray(
-  stored: unknown[],
-  before: unknown[],
-  after: unknown[],
-  shape?: Shape,
-): unknown[] {
-  if (!before.some((item) => typeof item === "object")) return after;
+function rebuildArray(stored: unknown[], before: unknown[], after: unknown[]): unknown[] {
+  if (equal(stored, before)) return after;
   const unclaimed = before.map((old, index) => ({ old, stored: stored[index] }));
   const claim = (item: unknown, matches: (old: unknown, item: unknown) => boolean) => {
     const position = unclaimed.findIndex(({ old }) => matches(old, item));
@@ -58,7 +50,7 @@ function rebuildArray(
   return after.map((item, index) => {
     const origin = untouched[index] ?? claim(item, sameIdentity);
     if (!origin) return item;
-    const patch = mergePatch(origin.stored, origin.old, item, shape);
+    const patch = mergePatch(origin.stored, origin.old, item);
     return patch === undefined ? origin.stored : merge(origin.stored, patch);
   });
 }
