@@ -24,6 +24,7 @@ mod language_swap;
 mod large_plugin;
 mod libraries_go;
 mod libraries_python;
+mod libraries_typescript;
 mod projects;
 mod provider_layer;
 mod support;
