@@ -51,6 +51,7 @@ pub(crate) trait Host {
     fn get(&mut self, query: &Query) -> Result<Option<Value>>;
     fn list(&mut self, query: &Query) -> Result<(Vec<Value>, Option<String>)>;
     fn create(&mut self, query: &Query, object: &Value) -> Result<Value>;
+    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value>;
     fn update(&mut self, query: &Query, stored: &Value, edit: &Edit) -> Result<Value>;
     fn delete(&mut self, query: &Query) -> Result<bool>;
 

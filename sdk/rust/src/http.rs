@@ -101,6 +101,8 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// PEM certificates to trust as well as the system's.
     pub trusted_ca: Option<String>,
+    /// Whether those take the place of the system's.
+    pub trusts_only_ca: bool,
     /// Whether any certificate is accepted.
     pub skips_tls_verification: bool,
     /// The certificate to present to a server that asks for one.
@@ -131,6 +133,7 @@ impl Request {
             body: Vec::new(),
             timeout: None,
             trusted_ca: None,
+            trusts_only_ca: false,
             skips_tls_verification: false,
             client_certificate: None,
             server_name: None,
@@ -179,7 +182,16 @@ impl Request {
     /// Trusts these PEM certificates as well as the system's.
     pub fn trust_ca(mut self, pem: impl Into<String>) -> Self {
         self.trusted_ca = Some(pem.into());
+        self.trusts_only_ca = false;
         self
+    }
+
+    /// Trusts these PEM certificates in place of the system's.
+    pub fn trust_only_ca(self, pem: impl Into<String>) -> Self {
+        Self {
+            trusts_only_ca: true,
+            ..self.trust_ca(pem)
+        }
     }
 
     /// Accepts any certificate if `skip` is true, which needs the grant `insecureTls`.

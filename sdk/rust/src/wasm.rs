@@ -273,6 +273,10 @@ impl Host for Imports {
         parse(kube::create(&to_wit_query(query), &object.to_string()).map_err(error)?)
     }
 
+    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
+        parse(kube::patch(&to_wit_query(query), &patch.to_string()).map_err(error)?)
+    }
+
     fn update(&mut self, query: &Query, stored: &Value, edit: &Edit) -> Result<Value> {
         let [stored, before, after] = [stored, &edit.before, &edit.after].map(Value::to_string);
         parse(kube::update(&to_wit_query(query), &stored, &before, &after).map_err(error)?)
@@ -293,8 +297,10 @@ impl Host for Imports {
         if let Some(timeout) = request.timeout {
             outgoing.set_timeout(millis(timeout));
         }
-        if let Some(pem) = &request.trusted_ca {
-            outgoing.trust_ca(pem);
+        match &request.trusted_ca {
+            Some(pem) if request.trusts_only_ca => outgoing.trust_only_ca(pem),
+            Some(pem) => outgoing.trust_ca(pem),
+            None => {}
         }
         if request.skips_tls_verification {
             outgoing.skip_tls_verification();

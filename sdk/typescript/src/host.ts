@@ -43,6 +43,8 @@ export interface Query {
 export interface TlsOptions {
   /** PEM certificates to trust as well as the system's. */
   trustedCa?: string;
+  /** Makes `trustedCa` take the place of the system's certificates. */
+  onlyCa?: boolean;
   /** Accepts any certificate, which needs the grant `insecureTls`. */
   skipTlsVerification?: boolean;
   /**

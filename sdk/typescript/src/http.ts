@@ -35,7 +35,7 @@ export async function fetch(
   options: FetchOptions = {},
 ): Promise<Response> {
   const request = toRequest(input, options);
-  const { timeoutMs, trustedCa, skipTlsVerification } = options;
+  const { timeoutMs, trustedCa, onlyCa, skipTlsVerification } = options;
   const { clientCertificate, serverName, pinnedCertificate } = options;
   const first = {
     method: request.method,
@@ -43,7 +43,14 @@ export async function fetch(
     headers: [...request.headers].filter(([name]) => !HOST_HEADERS.includes(name)),
     body: new Uint8Array(await request.arrayBuffer()),
     timeoutMs: timeoutMs === undefined ? undefined : millis(timeoutMs),
-    tls: { trustedCa, skipTlsVerification, clientCertificate, serverName, pinnedCertificate },
+    tls: {
+      trustedCa,
+      onlyCa,
+      skipTlsVerification,
+      clientCertificate,
+      serverName,
+      pinnedCertificate,
+    },
   };
   return toResponse(await follow(first, request));
 }

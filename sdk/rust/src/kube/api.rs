@@ -197,6 +197,16 @@ impl<T> Api<T> {
         self
     }
 
+    /// Sends a JSON merge patch to an object, or to its [`subresource`](Self::subresource). For an
+    /// object that you have not read, pass [`Metadata::named`].
+    pub fn patch(&self, object: &Metadata, patch: &Value) -> Result<()> {
+        let query = Query {
+            subresource: self.query.subresource.clone(),
+            ..self.write_query(object, self.only_if_unchanged)
+        };
+        host::with(|host| host.patch(&query, patch)).map(drop)
+    }
+
     /// Deletes the object that was read, and never a newer object with the same name. To delete by
     /// name alone, pass [`Metadata::named`].
     ///

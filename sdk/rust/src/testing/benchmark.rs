@@ -150,6 +150,10 @@ impl Host for BenchmarkHost {
         unexpected_call()
     }
 
+    fn patch(&mut self, _: &Query, _: &Value) -> Result<Value> {
+        unexpected_call()
+    }
+
     fn update(&mut self, _: &Query, _: &Value, _: &Edit) -> Result<Value> {
         unexpected_call()
     }

@@ -66,25 +66,6 @@ impl FakePass {
             .collect())
     }
 
-    pub fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
-        let query = self.authorise(Verb::Patch, query)?;
-        let stored = self.write(Verb::Patch, &query, patch, |cluster| {
-            cluster.serve_patch(&query, patch)
-        })?;
-        Ok(
-            match self.authorise(
-                Verb::Get,
-                &Query {
-                    subresource: None,
-                    ..query
-                },
-            ) {
-                Ok(_) => stored,
-                Err(_) => select::project(&stored, &["metadata.name".to_owned()]),
-            },
-        )
-    }
-
     fn record(&mut self, object: &Value, type_: EventType, reason: &str, message: &str) {
         self.report.events.push(Event {
             kind: text(&object["kind"]).to_owned(),
@@ -263,6 +244,25 @@ impl Host for FakePass {
         self.write(Verb::Create, &query, object, |cluster| {
             cluster.serve_create(&query, object)
         })
+    }
+
+    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
+        let query = self.authorise(Verb::Patch, query)?;
+        let stored = self.write(Verb::Patch, &query, patch, |cluster| {
+            cluster.serve_patch(&query, patch)
+        })?;
+        Ok(
+            match self.authorise(
+                Verb::Get,
+                &Query {
+                    subresource: None,
+                    ..query
+                },
+            ) {
+                Ok(_) => stored,
+                Err(_) => select::project(&stored, &["metadata.name".to_owned()]),
+            },
+        )
     }
 
     fn update(&mut self, query: &Query, stored: &Value, edit: &Edit) -> Result<Value> {

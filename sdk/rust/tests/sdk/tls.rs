@@ -19,6 +19,7 @@ fn tls_options_reach_the_server_unless_they_contradict_each_other() {
         for refused in [
             pinned("http://lab.test"),
             request.clone().trust_ca("ca"),
+            request.clone().trust_only_ca("ca"),
             request.skip_tls_verification(true),
         ] {
             assert_eq!(refused.send().unwrap_err().reason(), "InvalidCall");

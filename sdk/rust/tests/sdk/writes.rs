@@ -345,3 +345,14 @@ fn a_secrets_text_reads_without_what_an_editor_leaves_around_it() {
     assert_eq!(secret.optional("blank"), Ok(None));
     assert_eq!(secret.optional("absent"), Ok(None));
 }
+
+#[test]
+fn a_merge_patch_is_sent_as_it_is() {
+    let mut host = host_with(json!({"spec": {"size": 1, "colour": "red"}}));
+    run(&mut host, |_| {
+        let other = capwasm_sdk::kube::Metadata::named("other");
+        widgets().patch(&other, &json!({"spec": {"colour": null}}))
+    });
+    let stored = host.management().get("Widget", "default/other");
+    assert_eq!(stored["spec"], json!({"size": 1}));
+}

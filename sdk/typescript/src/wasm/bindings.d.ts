@@ -64,6 +64,7 @@ declare module "capwasm:plugin/http@1.0.0" {
     setBody(body: Uint8Array): void;
     setTimeout(timeoutMs: bigint): void;
     trustCa(pem: string): void;
+    trustOnlyCa(pem: string): void;
     skipTlsVerification(): void;
     setClientCertificate(chainPem: string, keyPem: string): void;
     setServerName(name: string): void;

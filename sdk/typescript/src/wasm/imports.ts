@@ -86,7 +86,8 @@ function send(wanted: HttpRequest): HttpResponse {
   if (wanted.body.length) request.setBody(wanted.body);
   if (wanted.timeoutMs !== undefined) request.setTimeout(wanted.timeoutMs);
   const { tls } = wanted;
-  if (tls.trustedCa) request.trustCa(tls.trustedCa);
+  if (tls.onlyCa) request.trustOnlyCa(tls.trustedCa ?? "");
+  else if (tls.trustedCa) request.trustCa(tls.trustedCa);
   if (tls.skipTlsVerification) request.skipTlsVerification();
   if (tls.clientCertificate) {
     request.setClientCertificate(tls.clientCertificate.chain, tls.clientCertificate.key);
