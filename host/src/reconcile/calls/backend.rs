@@ -31,6 +31,12 @@ impl BackendHealth {
         }
     }
 
+    /// Counts the outage of a shared fetch as if this pass had made the request. It is not a report
+    /// of the plugin's, which would hide the failure of a plain subject that has never been ready.
+    pub(super) fn note_shared_failure(&mut self, is_outage: bool) {
+        self.is_last_unanswered |= is_outage;
+    }
+
     pub(super) fn is_down(self) -> bool {
         self.is_reported_unavailable
             || self.is_last_unanswered

@@ -148,7 +148,7 @@ impl HostState {
             (Fetched::Other(value), None) => value.get().into(),
             (Fetched::Other(_), Some(_)) => return Err(invalid("the result has no members")),
             (Fetched::Failure { cause, is_outage }, _) => {
-                self.backend.is_reported_unavailable |= is_outage;
+                self.backend.note_shared_failure(*is_outage);
                 let Cause { reason, message } = cause.clone();
                 return Err(self.stopped(Stop::Failed {
                     reason,
