@@ -95,6 +95,7 @@ async fn its_commands_lead_from_nothing_to_a_checked_provider(language: &str) {
             "The plugin has nothing left to delete",
         ],
     );
+    assert!(!log.contains("WaitingForChunks"), "{log}");
     // Only the edit causes a build. sed makes it through a temporary file.
     for cause in log
         .lines()

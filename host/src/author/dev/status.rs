@@ -69,7 +69,9 @@ impl Follower {
         let plugin = Object::from(found.unwrap_or_default());
         let ready = condition(&plugin, READY).unwrap_or_default();
         let label = &applied.label;
-        let is_current = plugin.text("/status/wantedDigest") == applied.digest.to_string();
+        // All chunks have been applied, so a host that waits for one has yet to catch up.
+        let is_current = plugin.text("/status/wantedDigest") == applied.digest.to_string()
+            && ready["reason"] != "WaitingForChunks";
         let is_running = is_current && ready["status"] == "True";
         let (line, delay) = if is_running {
             (format!("The host runs {label}"), Duration::ZERO)

@@ -135,7 +135,7 @@ impl Dependencies {
 
     /// Explains a module that imports what wasm-bindgen expects of JavaScript.
     pub fn explain_javascript(&self) -> String {
-        let problem = "calls JavaScript, which a plugin does not have";
+        let problem = "needs a JavaScript runtime, and a plugin has none";
         let paragraphs = self.explain(|it| it.name == "wasm-bindgen", problem);
         if paragraphs.is_empty() {
             return format!("the module {problem}.\n  {GENERAL_ADVICE}");
