@@ -114,7 +114,7 @@ impl Build {
     }
 
     fn typescript(self) -> Result<PathBuf> {
-        self.tool(&NODE)?;
+        let mut node = self.tool(&NODE)?;
         let mut npm = self.tool(&NPM)?;
         let componentize = || {
             let mut places = self.project.ancestors().map(|it| it.join(COMPONENTIZE_JS));
@@ -124,7 +124,8 @@ impl Build {
             run(npm.args(["install", "--no-audit", "--no-fund"]))
         })?;
         let componentize = componentize().context("package.json must depend on capwasm-sdk")?;
-        run(self.command(componentize).arg("-o").arg(&self.output))?;
+        // The script is not executable once the SDK has been replaced, and npm does not fix that.
+        run(node.arg(componentize).arg("-o").arg(&self.output))?;
         Ok(self.output)
     }
 
