@@ -74,7 +74,8 @@ func (p *pass) ownClaim(request addressRequest) (*entry, error) {
 		return p.toEntry(p.Patch(query, encode(p.t, p.ownership())))
 	case claim != nil || err != nil || request.Pool == nil:
 		return claim, err
-	case p.subject.isDeleting() || patch.At(p.subject.tree, "status", "initialization", "provisioned") == true:
+	case p.subject.isDeleting() || patch.At(p.subject.tree, "status", "initialization", "provisioned") == true,
+		p.machine() != nil && patch.At(p.machine().tree, "spec", "providerID") != nil:
 		return nil, waitForAddress(request.Name, "is gone, and a new one would get another address; restore it, or "+
 			"delete the Machine, since its address is no longer reserved")
 	}

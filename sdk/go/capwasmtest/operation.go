@@ -142,10 +142,15 @@ func (p *pass) AbortOperation(refused *bool) error {
 	if refused == nil {
 		refused = new(!p.operation.mayHaveActed && !p.operation.wasLastServed)
 	}
-	if _, err := p.takeBegun(); err != nil || !*refused {
+	if _, err := p.takeBegun(); err != nil {
 		return err
 	}
-	return p.stageOperation(nil)
+	last, err := p.lastOperation()
+	if err != nil || last == nil || *refused {
+		return cmp.Or(err, p.stageOperation(nil))
+	}
+	last.FailedMs = p.Now().UnixMilli()
+	return p.stageOperation(last)
 }
 
 func (p *pass) ReportJob(state, reason, message string) error {

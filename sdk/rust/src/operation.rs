@@ -231,6 +231,9 @@ impl Request {
     ///
     /// It does not call `send` while another job is running, or during the hold after an operation
     /// of the same name failed or got no answer. Otherwise it replaces the last operation.
+    ///
+    /// If you have edited a [`Subject`](crate::Subject), call its `stage` first, or a crash may
+    /// keep the operation and lose the edits.
     pub fn send(self, send: impl FnOnce() -> Result<Accepted>) -> Result<Progress> {
         ready!(call(OperationCall::Begin {
             name: self.name,

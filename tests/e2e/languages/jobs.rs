@@ -92,6 +92,22 @@ async fn a_vm_is_made_once_with_its_address_whatever_is_lost(language: &str) {
         .await;
     api.wait_reason(MACHINE, "held", "Ready").await;
 
+    // A restore has lost the status and the claim, but the VM still uses its address.
+    let has_id = |it: &Object| it["spec"]["providerID"].is_string();
+    api.wait(shape.machine(), "lost", has_id).await;
+    capi.set_paused(MAIN, true).await;
+    api.wait(MACHINE, "lost", |it| it.holds("Paused")).await;
+    api.patch_status(
+        MACHINE,
+        "lost",
+        json!({"ready": null, "initialization": null}),
+    )
+    .await;
+    api.destroy(shape.claim(), "lost").await;
+    capi.set_paused(MAIN, false).await;
+    let waiting = api.wait_reason(MACHINE, "lost", "WaitingForAddress").await;
+    assert_mentions(waiting.message("Ready"), &["would get another address"]);
+
     // A machine is deleted while nobody knows of its job.
     let hold = vms.inject(creation(), Effect::LoseReply);
     add_machine("brief", "debian-13").await;

@@ -214,6 +214,9 @@ impl OperationState {
                 let (_, requests) = self.take_begun()?;
                 if refused.unwrap_or(!requests.may_have_acted && !requests.was_last_served) {
                     *stored = None;
+                } else if let Some(unanswered) = stored {
+                    // A request that has timed out would otherwise have used up the hold.
+                    unanswered.failed_ms = Some(now_ms);
                 }
             }
             OperationCall::Report {

@@ -4,11 +4,13 @@ use serde_json::Value;
 
 use super::host_state::HostState;
 use super::target::parse_argument;
+use crate::capi::CoreKind;
 use crate::capi::provider_results::is_provisioned;
 use crate::capi::rules::address_claim::{
     ADDRESS, AddressRequest, CLAIM, GROUP, adoption, allocation,
 };
-use crate::kube::CallResult;
+use crate::kube::metadata::provider_id;
+use crate::kube::{CallResult, Freshness};
 use crate::sandbox::{Query, Reply};
 
 impl HostState {
@@ -41,13 +43,27 @@ impl HostState {
             };
             self.patch(query, &patch.to_string()).await?
         } else {
-            let new = request.new_claim(subject, is_provisioned(subject));
+            let new = request.new_claim(subject, self.has_booted().await?);
             let Some(new) = new.map_err(|stop| self.stopped(stop))? else {
                 return Ok(None);
             };
             self.create(query, &new.to_string()).await?
         };
         Ok(written.objects().pop())
+    }
+
+    /// A restore loses the status, but the Machine keeps the ID that it copied from a ready machine.
+    async fn has_booted(&mut self) -> CallResult<bool> {
+        let context = &self.context;
+        let fields = ["spec.providerID"];
+        let machine = context.read(
+            &mut self.tracker,
+            CoreKind::Machine,
+            &fields,
+            Freshness::Cached,
+        );
+        let machine = machine.await?.unwrap_or_default();
+        Ok(provider_id(&machine).is_some() || is_provisioned(self.subject.staged.base()))
     }
 }
 

@@ -59,7 +59,8 @@ impl NetworkPass<'_> {
             spec.id = id;
         }
         let vpc = spec.vpc().map_or("", |vpc| &vpc.id);
-        let Some(found) = self.cloud.network(vpc, &spec.id, &spec.name)? else {
+        let found = self.cloud.network(vpc, &spec.id, &spec.name);
+        let Some(found) = forget_if_unseen(found, is_new, &mut spec.id)? else {
             let id = spec.id.clone();
             return self.absent(&id);
         };
@@ -84,7 +85,7 @@ impl NetworkPass<'_> {
         if let Some(id) = self.last.created_id(&resource.creation()) {
             spec.id = id;
         }
-        let Some(found) = self.cloud.vpc(spec)? else {
+        let Some(found) = forget_if_unseen(self.cloud.vpc(spec), is_new, &mut spec.id)? else {
             let id = spec.id.clone();
             return self.absent(&id);
         };
@@ -186,4 +187,13 @@ impl NetworkPass<'_> {
         // A URL or a name can be longer than a key.
         Lease::acquire(&names::digest(&key))
     }
+}
+
+/// Clears a new ID if its lookup has failed. The next pass then finds the resource by its name, and
+/// claims it, whereas one with a recorded ID would count as made by hand and never be deleted.
+fn forget_if_unseen<T>(lookup: Result<T>, is_new: bool, id: &mut String) -> Result<T> {
+    if is_new && lookup.is_err() {
+        id.clear();
+    }
+    lookup
 }

@@ -145,3 +145,22 @@ fn a_new_network_is_deleted_although_the_pass_that_learnt_of_it_failed() {
     w.wait_hits(&failure, 1);
     w.assert_leaves_nothing(MAIN, &before);
 }
+
+#[test]
+fn a_new_network_is_deleted_although_its_first_lookup_failed() {
+    let w = World::empty();
+    let before = w.sim.cloud().holdings();
+    w.add_cluster_at(MAIN, "", [w.isolated_domain(FD1)]);
+    w.wait_cloud("a network", |cloud| isolated_networks(cloud).count() == 1);
+    let id = isolated_networks(&w.sim.cloud())
+        .next()
+        .unwrap()
+        .id
+        .to_string();
+    let failure = w.sim.inject(
+        Calls::to("listNetworks").with("id", &id).once(),
+        Effect::Fail(530),
+    );
+    w.wait_hits(&failure, 1);
+    w.assert_leaves_nothing(MAIN, &before);
+}

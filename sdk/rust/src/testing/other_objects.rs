@@ -46,7 +46,9 @@ impl FakePass {
                 None => claim,
             }
         } else {
-            let new = request.new_claim(&subject, subject["status"]["ready"] == true);
+            let machine = self.context("Machine", &["spec.providerID".to_owned()]);
+            let has_id = machine.is_some_and(|it| it["spec"]["providerID"].is_string());
+            let new = request.new_claim(&subject, has_id || subject["status"]["ready"] == true);
             match new.map_err(|stop| self.stopped(stop))? {
                 Some(new) => self.create(&query, &new)?,
                 None => return Ok(None),

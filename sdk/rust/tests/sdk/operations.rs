@@ -152,6 +152,18 @@ fn only_a_request_that_may_have_acted_is_held_back() {
 }
 
 #[test]
+fn the_hold_counts_from_when_the_request_failed() {
+    let mut w = World::new();
+    w.pass(&[Err(Fault::ReplyLost)], create);
+    let mut slow = w.stored();
+    assert_eq!(slow["failedMs"], slow["startedMs"]);
+    slow["startedMs"] = 0.into();
+    let patch = json!({"metadata": {"annotations": {OPERATION: slow.to_string()}}});
+    w.0.management().patch("Widget", SUBJECT, patch);
+    assert_eq!(w.pass(&[], create).reason(), Some("UnknownOutcome"));
+}
+
+#[test]
 fn nothing_is_sent_if_the_intent_cannot_be_stored() {
     let mut w = World::new();
     w.pass(&[], done);

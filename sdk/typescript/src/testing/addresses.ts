@@ -60,7 +60,7 @@ function ownClaim(context: PassContext, request: Partial<Claim>): StoredClaim | 
     return parse(kube.patch({ ...query, resourceVersion }, patch)) as StoredClaim;
   }
   if (!pool) return undefined;
-  if (isProvisioned(subject) || subject.metadata.deletionTimestamp) {
+  if (isProvisioned(subject) || context.hasMachineID() || subject.metadata.deletionTimestamp) {
     throw waitFor(
       name,
       "is gone, and a new one would get another address; restore it, or delete the Machine, " +

@@ -78,6 +78,10 @@ export class FakePass {
       now: () => state.now,
       stored: () => this.#stored(),
       staged: () => this.#stagedSubject(),
+      hasMachineID: () => {
+        const machine = this.host.machine(["spec.providerID"]) ?? "{}";
+        return Boolean(member(member(parse(machine), "spec"), "providerID"));
+      },
       annotate: this.#annotate.bind(this),
       save: this.#save.bind(this),
       requeueAfter: (delayMs) => {

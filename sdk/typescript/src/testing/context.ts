@@ -12,6 +12,8 @@ export interface PassContext {
   stored(): Manifest;
   /** Returns the subject with the staged changes. */
   staged(): Manifest;
+  /** Whether the subject's Machine has a provider ID. */
+  hasMachineID(): boolean;
   /** Stages an annotation of the subject, or its removal. */
   annotate(key: string, text: string | undefined): void;
   save(): void;

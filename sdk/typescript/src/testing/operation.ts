@@ -94,7 +94,8 @@ export class FakeOperation {
 
     abort: (refused) => {
       const { mayHaveActed, wasLastServed } = this.#takeBegun();
-      if (refused ?? !(mayHaveActed || wasLastServed)) this.#write(undefined);
+      const kept = (refused ?? !(mayHaveActed || wasLastServed)) ? undefined : this.#read();
+      this.#write(kept && { ...kept, failedMs: this.context.now() });
     },
 
     report: (given, reason, message) => {

@@ -38,6 +38,7 @@ class Addresses(Objects):
     def _new_claim(self, wanted: Json) -> Json:
         status = self._stored.get("status")
         has_booted = at(status, "ready") or at(status, "initialization", "provisioned")
+        has_booted = has_booted or at(self.context("Machine"), "spec", "providerID")
         if has_booted or "deletionTimestamp" in self._stored["metadata"]:
             problem = (
                 "is gone, and a new one would get another address; restore it, or delete the "

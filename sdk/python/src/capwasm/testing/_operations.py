@@ -73,8 +73,8 @@ class Operations(Subject):
         begun = self._take_begun()
         if refused is None:
             refused = not (begun.may_have_acted or begun.was_last_served)
-        if refused:
-            self._store(None)
+        record = None if refused else self._load()
+        self._store(record and record | {"failedMs": self._now()})
 
     def report_job(self, state: str, reason: str, message: str) -> None:
         record = self._load()
