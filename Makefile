@@ -89,7 +89,7 @@ playground: programs
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
 	CAPWASM_API_SERVER='$(API_SERVER)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
-		scripts/with-tools rust go python node kube helm clients xorriso netplan registry ca-roots -- \
+		scripts/with-tools rust go python node kube helm clients curl xorriso netplan registry ca-roots -- \
 		cargo test $(NATIVE) --no-fail-fast -- --test-threads $(THREADS) $(ONLY) $(skip_upstream)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see tests/README.md.")
 	@echo 'NOT RUN: the scenarios on real nodes, and those beside the original programs. See make help.'
