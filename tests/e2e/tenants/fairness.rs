@@ -35,12 +35,7 @@ async fn machines_of_every_provider_come_up_while_another_tenant_holds_all_worke
     }))
     .await;
 
-    let hanging_credentials = [
-        json!({"api-url": secure.url("/hold/cloudstack"), "ca-cert": ca}),
-        json!({"url": secure.url("/hold/proxmox"), "root_ca": ca}),
-        json!({"url": plain.url("/hold/example")}),
-    ];
-    for (provider, keys) in Provider::CLOUDS.into_iter().zip(hanging_credentials) {
+    let hang = async |provider: Provider, keys| {
         let secret = provider.credentials().unwrap();
         w.a.patch(SECRET, secret, json!({"stringData": keys})).await;
         join_all((0..=WORKERS).map(async |number| {
@@ -48,12 +43,28 @@ async fn machines_of_every_provider_come_up_while_another_tenant_holds_all_worke
             w.add_machine(&w.a, provider, &name).await;
         }))
         .await;
-    }
+    };
+    hang(
+        Provider::Proxmox,
+        json!({"url": secure.url("/hold/proxmox"), "root_ca": ca}),
+    )
+    .await;
+    hang(
+        Provider::Example,
+        json!({"url": plain.url("/hold/example")}),
+    )
+    .await;
     let held = || secure.visits("/hold/").len() + plain.visits("/hold/").len();
     eventually("a request in every slot", async || match held() {
         SLOTS => Ok(()),
         count => Err(format!("{count} are held")),
     })
+    .await;
+    // These come last, because they share one request, and their slots could not be counted.
+    hang(
+        Provider::CloudStack,
+        json!({"api-url": secure.url("/hold/cloudstack"), "ca-cert": ca}),
+    )
     .await;
 
     join_all(Provider::ALL.map(async |provider| {
