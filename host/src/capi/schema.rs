@@ -8,6 +8,12 @@ use super::metadata::{CONTRACT_V1BETA1, CONTRACT_V1BETA2};
 use crate::kube::metadata::label;
 use crate::util::merge_patch::items;
 
+/// Whether the API server serves the CRD's kind.
+pub fn is_established(crd: &Value) -> bool {
+    let mut conditions = items(&crd["status"]["conditions"]).iter();
+    conditions.any(|it| it["type"] == "Established" && it["status"] == "True")
+}
+
 /// The structure of an OpenAPI schema, without its descriptions and validation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schema {

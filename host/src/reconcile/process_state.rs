@@ -12,8 +12,8 @@ use super::layer::{LayerFactory, NoLayer};
 use super::locks::Locks;
 use super::outages::Outages;
 use super::queue::Queue;
-use crate::kube::cache::{Scope, Workloads};
-use crate::kube::{Api, Cache, CacheLimits, EventRecorder, Quotas, Shard};
+use crate::kube::cache::Workloads;
+use crate::kube::{Api, Cache, EventRecorder, Shard};
 use crate::util::WeakList;
 
 /// The caches of the management cluster and of the workload clusters.
@@ -54,10 +54,8 @@ pub struct Shared {
 impl Shared {
     /// Makes the state for a command that runs passes itself. Their events are discarded.
     pub fn standalone(api: Api, shard: Shard, plugin_namespace: Arc<str>) -> Self {
-        let scope = Scope::of(&shard, &plugin_namespace);
-        let quotas = Quotas::new(CacheLimits::NONE, &plugin_namespace);
         Self {
-            clusters: Clusters::new(Cache::new(api.clone(), scope, quotas, Handle::current())),
+            clusters: Clusters::new(Cache::standalone(api.clone(), &shard, &plugin_namespace)),
             recorder: EventRecorder::new(api).0,
             controllers: WeakList::default(),
             make_layer: Box::new(|_| Box::new(NoLayer)),

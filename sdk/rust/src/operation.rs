@@ -31,6 +31,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::operation::OperationCall;
+pub use crate::rules::operation::State;
 use crate::{Done, Error, Progress, Result, host, ready};
 
 /// What the backend says of a job.
@@ -44,21 +45,6 @@ pub enum Job {
     Failed(Error),
     /// The backend does not know the job, so the operation counts as unanswered.
     Unknown,
-}
-
-/// How far an operation has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum State {
-    /// The request may have been sent, and may yet take effect.
-    Unanswered,
-    /// Its job is running.
-    Running,
-    /// It has succeeded. The host forgets that at the end of the pass that learns it.
-    Succeeded,
-    /// Its job has failed.
-    Failed,
 }
 
 /// The record of a subject's last operation. Whoever can edit the subject can forge it.

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::Cluster;
 use crate::author::test_cluster::objects::Objects;
+use crate::capi::schema::is_established;
 use crate::kube::Key;
 use crate::kube::client::api::Request;
-use crate::util::merge_patch::items;
 
 const FIELD_MANAGER: &str = "capwasm-dev";
 const MAX_CONCURRENT_REQUESTS: usize = 4;
@@ -71,9 +71,4 @@ impl Cluster {
             .await
             .with_context(|| format!("cannot apply {}", named.display_name()))
     }
-}
-
-pub fn is_established(crd: &Value) -> bool {
-    let mut conditions = items(&crd["status"]["conditions"]).iter();
-    conditions.any(|it| it["type"] == "Established" && it["status"] == "True")
 }

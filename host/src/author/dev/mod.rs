@@ -24,7 +24,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 
 use self::disposable::Disposable;
 use self::rebuild::Builder;
@@ -32,8 +31,7 @@ use super::progress;
 use super::project::Project;
 use super::signals::Signals;
 use crate::capi::ControllerSpec;
-use crate::kube::cache::Scope;
-use crate::kube::{Api, Cache, CacheLimits, CallResult, Fence, Quotas, Resource, Shard};
+use crate::kube::{Api, Cache, CallResult, Fence, Resource, Shard};
 use crate::plugin::compile::compiler::Compiler;
 use crate::plugin::status::wasm_plugin;
 use crate::sandbox::OriginPattern;
@@ -158,10 +156,8 @@ async fn connect(options: &Options) -> Result<(Cluster, Option<Disposable>)> {
 impl Cluster {
     fn new(config: kube::Config, plugin_namespace: &Arc<str>) -> Result<Self> {
         let api = Api::management(config, Fence::open()).context("cannot use the kubeconfig")?;
-        let scope = Scope::of(&Shard::default(), plugin_namespace);
-        let quotas = Quotas::new(CacheLimits::NONE, plugin_namespace);
         Ok(Self {
-            cache: Cache::new(api, scope, quotas, Handle::current()),
+            cache: Cache::standalone(api, &Shard::default(), plugin_namespace),
             plugin_namespace: Arc::clone(plugin_namespace),
             applied: Mutex::default(),
             shown_problems: Mutex::default(),

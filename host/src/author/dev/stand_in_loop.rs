@@ -10,9 +10,9 @@ use capwasm_testenv::{Client, Object, Outcome, garbage_collector};
 use serde_json::{Value, json};
 
 use super::Cluster;
-use super::apply::is_established;
 use crate::author::test_cluster::objects::{Objects, built_in_kinds};
 use crate::author::test_cluster::{CLUSTER_API_KINDS, IPAM_KINDS, StandIns};
+use crate::capi::schema::is_established;
 use crate::kube::{CallResult, Key, Resource};
 
 /// A round in which nothing is due reads only the cache.

@@ -28,13 +28,18 @@ impl Default for Timing {
     }
 }
 
+/// How far an operation has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum State {
     /// The request may have been sent, and may yet take effect.
     Unanswered,
+    /// Its job is running.
     Running,
+    /// It has succeeded. The host forgets that at the end of the pass that learns it.
     Succeeded,
+    /// Its job has failed.
     Failed,
 }
 

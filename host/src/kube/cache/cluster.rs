@@ -14,7 +14,7 @@ use super::accounting::{Payer, Reserved};
 use super::body_cache::BodyCache;
 use super::latest_objects::Fact;
 use super::object::Object;
-use super::quotas::Quotas;
+use super::quotas::{CacheLimits, Quotas};
 use super::store::{Store, no_room_for};
 use super::watch;
 use crate::kube::client::api::{Api, Request};
@@ -100,6 +100,13 @@ impl Cache {
         let payer = Payer::Namespaces(Arc::clone(&quotas.management));
         let bodies = BodyCache::of_management();
         Self::with(api, scope, bodies, quotas, payer, runtime)
+    }
+
+    /// Creates the cache of the management cluster for a command, which has no quotas.
+    pub fn standalone(api: Api, shard: &Shard, plugin_namespace: &Arc<str>) -> Arc<Self> {
+        let scope = Scope::of(shard, plugin_namespace);
+        let quotas = Quotas::new(CacheLimits::NONE, plugin_namespace);
+        Self::new(api, scope, quotas, Handle::current())
     }
 
     /// Creates the cache of a workload cluster, which is charged to the namespace of its Cluster.

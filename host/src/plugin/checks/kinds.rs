@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::capi::schema::is_established;
 use crate::capi::{Binding, ControllerSpec, Role, ServedKind, core_api};
 use crate::kube::names::qualified;
 use crate::kube::{Key, Projection, Resource};
@@ -92,9 +93,7 @@ async fn resolve(store: &mut PluginStore<'_>, spec: &ControllerSpec) -> LoadResu
 }
 
 fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, ServedKind), String> {
-    let is_established = |c: &Value| c["type"] == "Established" && c["status"] == "True";
-    let conditions = items(&crd["status"]["conditions"]);
-    if !conditions.iter().any(is_established) {
+    if !is_established(crd) {
         return Err("is not established yet".into());
     }
     let served = |name: &String| {

@@ -30,12 +30,12 @@ impl HostState {
             }
             _ => {}
         }
+        let is_restore = matches!(call, OperationCall::Restore(_));
         let before = match Operation::of(self.subject.staged.wanted()) {
-            Err(_) if matches!(call, OperationCall::Restore(_)) => None,
+            Err(_) if is_restore => None,
             read => read.map_err(|stop| self.stopped(stop))?,
         };
         let mut after = before.clone();
-        let is_restore = matches!(call, OperationCall::Restore(_));
         let answer = self.operation.call(call, &mut after, now_ms());
         if after != before || (is_restore && answer.is_ok()) {
             self.check_writable()?;
