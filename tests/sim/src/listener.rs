@@ -2,14 +2,14 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{body::Incoming, ext::ReasonPhrase, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpSocket},
     sync::Mutex,
     task::JoinSet,
@@ -29,6 +29,14 @@ pub trait Service: Send + Sync + 'static {
         &self,
         request: Request<Bytes>,
     ) -> impl Future<Output = Option<Response<Bytes>>> + Send;
+}
+
+/// An extension for a response without a body. The response then states no length, and ends with
+/// the connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Unframed {
+    /// Whether TLS is closed in order. Otherwise a client cannot tell the end from a break.
+    pub sends_close_notify: bool,
 }
 
 /// Dropping it closes the port and every connection.
@@ -135,22 +143,48 @@ async fn accept(socket: TcpListener, tls: Option<TlsAcceptor>, service: Arc<impl
 }
 
 async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
     service: Arc<impl Service>,
 ) -> Result<()> {
-    let service = service_fn(|request| exchange(request, service.clone()));
-    Ok(http1::Builder::new()
-        .serve_connection(TokioIo::new(stream), service)
-        .await?)
+    // hyper frames every response, so an error takes the stream back from it.
+    let unframed = parking_lot::Mutex::new(None);
+    let service = service_fn(|request| async {
+        let response = exchange(request, service.clone()).await?;
+        if let Some(ending) = response.extensions().get::<Unframed>() {
+            *unframed.lock() = Some((head(&response), *ending));
+            bail!("the response is unframed");
+        }
+        Ok(response.map(Full::new))
+    });
+    let served = http1::Builder::new()
+        .serve_connection(TokioIo::new(&mut stream), service)
+        .await;
+    let Some((head, ending)) = unframed.into_inner() else {
+        return Ok(served?);
+    };
+    stream.write_all(head.as_bytes()).await?;
+    stream.flush().await?;
+    if ending.sends_close_notify {
+        stream.shutdown().await?;
+    }
+    Ok(())
+}
+
+/// The status line of an unframed response, and the one header that it needs.
+fn head(response: &Response<Bytes>) -> String {
+    let phrase = response.extensions().get::<ReasonPhrase>();
+    let phrase = String::from_utf8_lossy(phrase.map_or(&[], ReasonPhrase::as_bytes));
+    let status = response.status().as_u16();
+    format!("HTTP/1.1 {status} {phrase}\r\nconnection: close\r\n\r\n")
 }
 
 async fn exchange(
     request: Request<Incoming>,
     service: Arc<impl Service>,
-) -> Result<Response<Full<Bytes>>> {
+) -> Result<Response<Bytes>> {
     let (head, body) = request.into_parts();
     let body = Limited::new(body, MAX_BODY).collect().await;
     let request = Request::from_parts(head, body.map_err(|error| anyhow!(error))?.to_bytes());
     let reply = tokio::spawn(async move { service.answer(request).await }).await?;
-    Ok(reply.context("the reply is lost")?.map(Full::new))
+    reply.context("the reply is lost")
 }

@@ -1,18 +1,18 @@
 //! The state of a simulated Proxmox cluster. A method panics if it names something that is missing.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::SystemTime,
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Dhcp, Grant, Guest, Ha, Iso, Kind, Power, Storage, TagPolicy, Token,
+    statistics::Statistics,
+    world::{LOCAL_STORAGE, SHARED_STORAGE},
 };
-
-use bytes::Bytes;
-
-use super::{Guest, Kind, Power, Token};
 
 #[derive(Clone, Debug, Default)]
 pub struct Datacenter {
     pub nodes: BTreeMap<String, Node>,
-    /// The storages, each of which is defined on every node.
+    /// The node that receives every request, if not the first that is online.
+    pub receiver: Option<String>,
     pub storages: BTreeMap<String, Storage>,
     /// VMs, templates and containers, by ID. Removing one destroys it.
     pub guests: BTreeMap<u32, Guest>,
@@ -20,10 +20,18 @@ pub struct Datacenter {
     /// Every ISO that was ever uploaded, oldest first.
     pub uploads: Vec<Iso>,
     pub pools: BTreeSet<String>,
+    pub users: BTreeSet<String>,
     /// The API tokens, by their ID `user@realm!name`.
     pub tokens: BTreeMap<String, Token>,
+    /// The privileges of each role that is not built in.
+    pub roles: BTreeMap<String, BTreeSet<String>>,
+    pub acl: Vec<Grant>,
+    pub tag_policy: TagPolicy,
+    pub ha: Ha,
+    pub dhcp: Dhcp,
     /// The PEM of `pve-root-ca.pem`, which all nodes share. Each simulator has its own.
     pub root_ca: String,
+    pub(super) statistics: Statistics,
 }
 
 #[derive(Clone, Debug)]
@@ -31,28 +39,18 @@ pub struct Node {
     pub memory_mib: u64,
     /// Whether the node is up. Calls for a node that is down return 595.
     pub online: bool,
+    /// Whether its VMs are ARM machines unless they set `arch`.
+    pub is_arm: bool,
+    pub ssh: Ssh,
 }
 
-#[derive(Clone, Debug)]
-pub struct Storage {
-    /// The content types, such as `images,iso`.
-    pub content: String,
-    pub shared: bool,
-    pub enabled: bool,
-    /// Whether an enabled storage can be reached.
-    pub active: bool,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Iso {
-    /// The node that has the file, or `None` on shared storage.
-    pub node: Option<String>,
-    pub storage: String,
-    /// The file's name, such as `user-data-102.iso`.
-    pub name: String,
-    pub bytes: Bytes,
-    /// When the file was written. Lists show it as `ctime`, in whole seconds.
-    pub written: SystemTime,
+/// How a node answers the SSH calls with which another passes an upload on to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ssh {
+    Quick,
+    /// The calls outlast `idle_timeout`. The client is cut off, and the task finds no file.
+    Slow,
+    Refused,
 }
 
 /// A snapshot of everything that a client could leak or damage, to compare before and after.
@@ -98,34 +96,52 @@ impl Datacenter {
         node.unwrap_or_else(|| panic!("there is no node {name:?}"))
     }
 
-    pub fn token_mut(&mut self, id: &str) -> &mut Token {
-        let token = self.tokens.get_mut(id);
-        token.unwrap_or_else(|| panic!("there is no token {id:?}"))
-    }
-
-    /// The ISO that a node finds under an ID such as `local:iso/a.iso`.
-    pub fn iso(&self, node: &str, volume: &str) -> Option<&Iso> {
-        self.isos.iter().find(|iso| iso.is(node, volume))
+    pub(super) fn receiving_node(&self) -> &str {
+        let mut online = self.nodes.iter().filter(|(_, node)| node.online);
+        let first = online.next().map(|(name, _)| name);
+        self.receiver.as_ref().or(first).map_or("", String::as_str)
     }
 
     pub fn add_node(&mut self, name: &str, memory_mib: u64) {
         let node = Node {
             memory_mib,
             online: true,
+            is_arm: false,
+            ssh: Ssh::Quick,
         };
         self.nodes.insert(name.into(), node);
+    }
+
+    /// Adds [`SHARED_STORAGE`] for disks and ISOs, and moves every guest's `scsi0` there.
+    pub fn add_shared_storage(&mut self) {
+        let storage = Storage::shared("images,iso,rootdir");
+        self.storages.insert(SHARED_STORAGE.into(), storage);
+        for id in Vec::from_iter(self.guests.keys().copied()) {
+            self.give_disk(id);
+        }
+    }
+
+    /// Gives a guest a new `scsi0`, on the shared storage if there is one.
+    fn give_disk(&mut self, id: u32) -> &mut Guest {
+        let mut names = [SHARED_STORAGE, LOCAL_STORAGE].into_iter();
+        let found = names.find_map(|name| Some((name, self.storages.get(name)?.clone())));
+        let (name, storage) = found.expect("a storage for disks");
+        let guest = self.guest_mut(id).unset("scsi0");
+        let volume = storage.volume_id(name, id, &guest.next_disk_name(name), "raw");
+        guest.set("scsi0", &format!("{volume},size=10G"))
     }
 
     /// Adds a running VM with a new UUID. It replaces any guest with this ID.
     pub fn add_vm(&mut self, id: u32, node: &str, name: &str) -> &mut Guest {
         assert!(self.nodes.contains_key(node), "there is no node {node:?}");
         self.guests.insert(id, Guest::new(id, node, name));
-        self.guest_mut(id)
+        self.statistics.forget(id);
+        self.give_disk(id)
     }
 
     pub fn add_template(&mut self, id: u32, node: &str, name: &str, tags: &[&str]) -> &mut Guest {
-        let template = self.add_vm(id, node, name).set("template", "1");
-        template.power = Power::Stopped;
+        self.add_vm(id, node, name).set("template", "1").power = Power::Stopped;
+        let template = self.give_disk(id);
         if !tags.is_empty() {
             template.set("tags", &tags.join(";"));
         }
@@ -136,68 +152,5 @@ impl Datacenter {
         let container = self.add_vm(id, node, &format!("ct{id}"));
         container.kind = Kind::Container;
         container.set("memory", &memory_mib.to_string())
-    }
-
-    /// Replaces any ISO of this name in the same place.
-    pub fn add_iso(&mut self, node: &str, storage: &str, name: &str, bytes: &[u8]) -> &Iso {
-        let iso = Iso {
-            node: (!self.storages[storage].shared).then(|| node.into()),
-            storage: storage.into(),
-            name: name.into(),
-            bytes: Bytes::copy_from_slice(bytes),
-            written: SystemTime::now(),
-        };
-        self.isos.retain(|old| !old.is(node, &iso.volume()));
-        self.isos.push_mut(iso)
-    }
-
-    /// Adds a token with every privilege and a random secret.
-    pub fn add_token(&mut self, id: &str) -> &mut Token {
-        self.tokens.entry(id.into()).or_insert_with(Token::new)
-    }
-}
-
-impl Storage {
-    pub fn local(content: &str) -> Self {
-        Self {
-            content: content.into(),
-            shared: false,
-            enabled: true,
-            active: true,
-        }
-    }
-
-    pub fn shared(content: &str) -> Self {
-        Self {
-            shared: true,
-            ..Self::local(content)
-        }
-    }
-
-    pub(super) fn holds(&self, content: &str) -> bool {
-        self.content.split(',').any(|held| held == content)
-    }
-}
-
-impl Iso {
-    /// Returns the volume ID, such as `local:iso/user-data-102.iso`.
-    pub fn volume(&self) -> String {
-        format!("{}:iso/{}", self.storage, self.name)
-    }
-
-    pub(super) fn is_on(&self, node: &str) -> bool {
-        self.node.as_ref().is_none_or(|own| own == node)
-    }
-
-    pub(super) fn is(&self, node: &str, volume: &str) -> bool {
-        self.is_on(node) && self.volume() == volume
-    }
-}
-
-/// Leaves out the bytes, which would make a failed assertion unreadable.
-impl std::fmt::Debug for Iso {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let node = self.node.as_deref().unwrap_or("every node");
-        write!(f, "{} on {node}, {} bytes", self.volume(), self.bytes.len())
     }
 }

@@ -10,8 +10,23 @@ pub struct Error {
     pub phrase: String,
     /// What is wrong with each parameter.
     pub errors: BTreeMap<String, String>,
-    /// Whether the response has a JSON body. Only the API's own handlers send one.
-    pub has_body: bool,
+    pub body: Body,
+}
+
+/// What the response to an error holds, which depends on the part of the server that sends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    Json,
+    /// The phrase from 8.4 on, and nothing before.
+    Text,
+    Empty,
+}
+
+/// Fails with a 500 unless the condition holds.
+pub fn ensure(condition: bool, otherwise: impl Into<String>) -> Result<()> {
+    condition
+        .then_some(())
+        .ok_or_else(|| Error::failed(otherwise))
 }
 
 impl Error {
@@ -20,7 +35,7 @@ impl Error {
             status,
             phrase: phrase.into(),
             errors: BTreeMap::new(),
-            has_body: true,
+            body: Body::Json,
         }
     }
 
@@ -36,6 +51,18 @@ impl Error {
         Self {
             errors,
             ..Self::new(400, "Parameter verification failed.")
+        }
+    }
+
+    pub fn forbidden(why: &str) -> Self {
+        Self::new(403, format!("Permission check failed ({why})"))
+    }
+
+    /// A request that the HTTP server refuses before it reaches the API.
+    pub fn malformed(status: u16, phrase: impl Into<String>) -> Self {
+        Self {
+            body: Body::Text,
+            ..Self::new(status, phrase)
         }
     }
 
@@ -59,7 +86,7 @@ impl Error {
 
     pub fn bare(self) -> Self {
         Self {
-            has_body: false,
+            body: Body::Empty,
             ..self
         }
     }

@@ -1,8 +1,16 @@
 //! A VM, a template or a container.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
-use super::{Iso, properties, world::SHARED_STORAGE};
+use super::{
+    Agent, Boot, CloudInit, HaOptions, System,
+    error::{Error, Result},
+    properties,
+    world::BRIDGE,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Guest {
@@ -10,18 +18,31 @@ pub struct Guest {
     pub kind: Kind,
     /// The guest's node. Changing it migrates the guest, and ISOs on local storage stay behind.
     pub node: String,
-    /// The options as the API shows them, including `lock`, `protection`, `template` and `agent`.
+    /// The options in force, including `lock`, `protection`, `template` and `agent`.
     pub config: BTreeMap<String, String>,
+    /// The options that are set, and take effect at the next start or stop.
+    pub pending: BTreeMap<String, String>,
+    /// The options that are deleted, and go at the next start or stop.
+    pub pending_deletes: BTreeSet<String>,
     pub power: Power,
-    /// Whether HA manages the guest, so that destroying it needs `purge`.
+    /// Whether the guest is an HA resource.
     pub ha: bool,
+    /// The resource's options, such as `state` and `group`.
+    pub ha_options: HaOptions,
     pub pool: Option<String>,
     /// The names of its snapshots.
     pub snapshots: Vec<String>,
-    /// The state of the guest agent, which a clone inherits.
+    /// The options of the snapshots that differ from `config`.
+    pub snapshot_configs: BTreeMap<String, BTreeMap<String, String>>,
+    /// The operating system. A clone inherits it, and the four fields that follow.
+    pub system: System,
     pub agent: Agent,
-    /// The state of cloud-init, which a clone inherits.
     pub cloud_init: CloudInit,
+    /// Whether cloud-init runs without a seed, as it does if the image lists `None` as a data
+    /// source. Otherwise it is then disabled.
+    pub has_fallback_source: bool,
+    /// Addresses that programs in the guest have added, as an interface and a CIDR.
+    pub other_addresses: Vec<(String, String)>,
     /// Each start through the API, oldest first.
     pub boots: Vec<Boot>,
     pub(super) cloned_at: Option<Instant>,
@@ -40,41 +61,9 @@ pub enum Power {
     Paused,
 }
 
-/// The state of the agent inside the guest. The option `agent` must be on as well.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Agent {
-    Running,
-    NotRunning,
-}
-
-/// What `cloud-init status` says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloudInit {
-    NotStarted,
-    Running,
-    Done,
-    /// It prints `done`, with exit code 2.
-    DoneWithWarnings,
-    /// It prints `running`, with exit code 2.
-    RunningWithWarnings,
-    /// It prints `error`, with exit code 1.
-    Error,
-    /// The guest lacks the program, as Flatcar does.
-    Missing,
-}
-
-/// What a VM had when it was started.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Boot {
-    pub config: BTreeMap<String, String>,
-    /// The first ISO that was in a drive.
-    pub iso: Option<Iso>,
-}
-
 impl Guest {
     pub(super) fn new(id: u32, node: &str, name: &str) -> Self {
-        let net0 = format!("virtio={},bridge=vmbr0", properties::new_mac());
-        let scsi0 = format!("{SHARED_STORAGE}:vm-{id}-disk-0,size=10G");
+        let net0 = format!("virtio={},bridge={BRIDGE}", properties::new_mac());
         let config = [
             ("name", name),
             ("agent", "1"),
@@ -82,7 +71,7 @@ impl Guest {
             ("cores", "2"),
             ("memory", "2048"),
             ("net0", &net0),
-            ("scsi0", &scsi0),
+            ("scsihw", "virtio-scsi-pci"),
             ("smbios1", &format!("uuid={}", properties::new_uuid())),
         ];
         Self {
@@ -90,12 +79,19 @@ impl Guest {
             kind: Kind::Vm,
             node: node.into(),
             config: config.map(|(key, value)| (key.into(), value.into())).into(),
+            pending: BTreeMap::new(),
+            pending_deletes: BTreeSet::new(),
             power: Power::Running,
             ha: false,
+            ha_options: HaOptions::new(),
             pool: None,
             snapshots: Vec::new(),
+            snapshot_configs: BTreeMap::new(),
+            system: System::Ubuntu,
             agent: Agent::Running,
             cloud_init: CloudInit::Done,
+            has_fallback_source: false,
+            other_addresses: Vec::new(),
             boots: Vec::new(),
             cloned_at: None,
         }
@@ -153,5 +149,45 @@ impl Guest {
     pub fn hibernate(&mut self) {
         self.power = Power::Stopped;
         self.set("lock", "suspended");
+    }
+
+    /// Records the options in force under a snapshot's name.
+    pub fn take_snapshot(&mut self, name: &str) -> &mut Self {
+        self.snapshots.push(name.into());
+        self.snapshot_configs
+            .insert(name.into(), self.config.clone());
+        self
+    }
+
+    pub(super) fn snapshot(&self, name: &str) -> Result<&BTreeMap<String, String>> {
+        if !self.snapshots.iter().any(|snapshot| snapshot == name) {
+            return Err(Error::failed(format!("snapshot '{name}' does not exist")));
+        }
+        Ok(self.snapshot_configs.get(name).unwrap_or(&self.config))
+    }
+
+    pub(super) fn is_hibernated(&self) -> bool {
+        self.get("lock") == Some("suspended")
+    }
+
+    /// Whether the option `agent` gives the VM a channel for the agent.
+    pub(super) fn has_agent_channel(&self) -> bool {
+        let first = self.get("agent").and_then(|it| it.split(',').next());
+        let enabled = self.property("agent", "enabled").or(first);
+        enabled.is_some_and(|it| properties::flag(it) == "1")
+    }
+
+    pub(super) fn ensure_unlocked(&self) -> Result<()> {
+        let locked = |lock| Err(Error::failed(format!("VM is locked ({lock})")));
+        self.get("lock").map_or(Ok(()), locked)
+    }
+
+    /// `what` is the thing to be removed, such as `drive 'ide2'`.
+    pub(super) fn ensure_unprotected(&self, what: &str) -> Result<()> {
+        if self.get("protection") != Some("1") {
+            return Ok(());
+        }
+        let text = format!("can't remove {what} - protection mode enabled");
+        Err(Error::failed(text))
     }
 }

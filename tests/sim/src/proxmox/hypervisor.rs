@@ -51,8 +51,7 @@ impl Hardware {
     pub fn of(dc: &Datacenter, id: u32) -> Option<Self> {
         let vm = dc.guests.get(&id)?;
         let macs = (0..32).filter_map(|index| vm.mac(&format!("net{index}")));
-        let mut volumes = vm.volumes(true);
-        let iso = volumes.find_map(|(_, volume)| dc.iso(&vm.node, volume));
+        let iso = vm.drives().find_map(|(_, it)| dc.iso(&vm.node, &it.file));
         Some(Self {
             is_on: vm.power != Power::Stopped,
             macs: macs.map(String::from).collect(),

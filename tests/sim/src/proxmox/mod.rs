@@ -3,15 +3,7 @@
 //! [`world`] names what a new simulator holds. [`Proxmox::edit`] changes that past the
 //! API, with the methods and fields of [`Datacenter`].
 //!
-//! The call log and the faults know each endpoint by a command:
-//!
-//! | About | Reads | Changes |
-//! |---|---|---|
-//! | The cluster | `version`, `nextid`, `resources` | |
-//! | A node | `node-status`, `certificates`, `list-qemu`, `list-lxc`, `task-status` | |
-//! | A VM | `get-config`, `status` | `clone`, `set-config`, `resize`, `start`, `stop`, `resume`, `destroy` |
-//! | Its agent | `agent-osinfo`, `agent-exec`, `agent-exec-status` | |
-//! | Storage | `list-storage`, `list-content` | `upload`, `delete-volume` |
+//! The call log and the faults know each endpoint by one of the [`commands`].
 //!
 //! A call's parameters include those in its path: `node`, `vmid`, `upid`, `storage` and
 //! `volume`. The simulator adds `vm`, the name of the guest concerned. For `clone` that
@@ -19,40 +11,56 @@
 
 mod access;
 mod datacenter;
+mod drive;
 mod effect;
 mod endpoints;
 mod error;
 mod guest;
+mod ha;
 mod hypervisor;
 mod options;
 mod params;
+mod pending;
 mod properties;
 mod reply;
 mod schema;
 mod server;
+mod statistics;
+mod storage;
+mod system;
 mod tasks;
 mod upload;
 pub mod world;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::sync::broadcast;
 
 use self::server::Server;
 pub use self::{
-    access::Token,
-    datacenter::{Datacenter, Holdings, Iso, Node, Storage},
+    access::{Grant, TagAccess, TagPolicy, Token},
+    datacenter::{Datacenter, Holdings, Node, Ssh},
     effect::Effect,
-    guest::{Agent, Boot, CloudInit, Guest, Kind, Power},
+    guest::{Guest, Kind, Power},
+    ha::{Ha, HaOptions},
     hypervisor::{Change, Exit, Hypervisor, Pending},
     options::{Options, Release},
+    storage::{Iso, Storage, StorageKind},
+    system::{Agent, Boot, CloudInit, Dhcp, Link, Seed, System},
     tasks::Task,
 };
 use crate::{Call, Calls, Fault, Service, listener::Listener};
 
+/// The name of each endpoint. Two endpoints that do the same share one.
+pub fn commands() -> Vec<&'static str> {
+    let mut commands = Vec::from_iter(endpoints::ALL.iter().map(|it| it.command));
+    commands.dedup();
+    commands
+}
+
 pub fn has_command(name: &str) -> bool {
-    endpoints::ALL.iter().any(|known| known.command == name)
+    commands().contains(&name)
 }
 
 /// A running simulator. Dropping it closes its port.
@@ -65,7 +73,11 @@ impl Proxmox {
     /// Starts a simulator, which always serves HTTPS.
     pub async fn start(options: Options) -> Result<Self> {
         let address = options.listen;
-        let server = Arc::new(Server::new(world::build(), options));
+        let mut dc = world::build();
+        if options.shared_storage {
+            dc.add_shared_storage();
+        }
+        let server = Arc::new(Server::new(dc, options));
         let listener = Listener::start(address, true, server.clone()).await?;
         let sim = Self { listener, server };
         sim.edit(|dc| dc.root_ca = sim.ca_pem().into());
@@ -116,7 +128,16 @@ impl Proxmox {
 
     /// Changes the datacenter in one step, between two calls.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Datacenter) -> T) -> T {
-        change(&mut self.server.state.lock().dc)
+        let state = &mut *self.server.state.lock();
+        state.dc.statistics.expire(state.options.resources_lag);
+        change(&mut state.dc)
+    }
+
+    /// Runs one line of `pveum`: `role add|modify`, `user add`, `user token add`,
+    /// `acl modify|delete` or `pool add|modify`.
+    pub fn pveum(&self, line: &str) -> Result<()> {
+        let state = &mut *self.server.state.lock();
+        access::pveum(&mut state.dc, state.options.release, line).context(line.to_owned())
     }
 
     /// Gives a real guest to each VM that a call starts from now on, and has that guest answer
@@ -125,7 +146,7 @@ impl Proxmox {
         self.server.state.lock().hypervisor = Some(hypervisor);
     }
 
-    /// Changes settings for later calls. `listen` counts only at the start.
+    /// Changes settings for later calls. `listen` and `shared_storage` count only at the start.
     pub fn configure(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.server.state.lock().options);
     }

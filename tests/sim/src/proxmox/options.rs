@@ -11,16 +11,25 @@ use std::{
 pub struct Options {
     pub listen: SocketAddr,
     pub release: Release,
-    /// A reverse proxy in front puts the standard phrase in each status line. With
-    /// [`Release::Old`], nothing is then left of an error's text.
+    /// Whether the cluster starts with shared storage, which then holds every guest's disk.
+    pub shared_storage: bool,
+    /// A reverse proxy in front puts the standard phrase in each status line. Before
+    /// [`Release::Late8`], nothing is then left of an error's text.
     pub proxy_loses_phrases: bool,
     pub task_duration: Duration,
-    /// How long `/cluster/resources` omits a new clone's details. A real server takes about 10 s.
+    /// How long `/cluster/resources` shows a guest's old figures. A real server takes up to 10 s.
     pub resources_lag: Duration,
     /// How long an invalid token waits for its 401. A real server takes 3 s.
     pub unauthorized_delay: Duration,
     /// How long a change waits for a VM that a task has locked. A real server waits 10 s.
     pub lock_timeout: Duration,
+    /// How long a question to a silent agent holds one of its node's three workers. A real server
+    /// waits 3 s.
+    pub agent_timeout: Duration,
+    /// How long an upload waits for slow SSH calls before it is cut off. A real server waits 5 s.
+    pub idle_timeout: Duration,
+    /// How long the HA manager takes to start or stop a VM. A real one takes 10 to 20 s.
+    pub ha_delay: Duration,
 }
 
 impl Default for Options {
@@ -28,20 +37,30 @@ impl Default for Options {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             release: Release::New,
+            shared_storage: false,
             proxy_loses_phrases: false,
             task_duration: Duration::from_millis(20),
             resources_lag: Duration::from_secs(1),
             unauthorized_delay: Duration::from_millis(30),
             lock_timeout: Duration::from_millis(100),
+            agent_timeout: Duration::ZERO,
+            idle_timeout: Duration::ZERO,
+            ha_delay: Duration::ZERO,
         }
     }
 }
 
 /// The Proxmox VE release to imitate where releases differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Release {
-    /// 7.4: errors have no `message`, resize has no task, and uploads need a part's type
+    /// 7.4: resize has no task, uploads need a part's type, and bridges need no privilege
     Old,
-    /// 9.0: errors repeat their phrase as `message`
+    /// Errors have no `message`, and empty ones end without TLS's close_notify
+    #[value(name = "8.2")]
+    Early8,
+    /// The agent needs VM.Monitor, and HA has groups
+    #[value(name = "8.4")]
+    Late8,
+    /// 9.2: the agent needs VM.GuestAgent.*, and HA has rules
     New,
 }

@@ -30,7 +30,7 @@ impl Params {
     ) -> Result<Self> {
         let headers = request.headers();
         let body = request.body();
-        let unsupported = |text: &str| Err(Error::new(501, text).bare());
+        let unsupported = |text: &str| Err(Error::malformed(501, text));
         if headers.contains_key(TRANSFER_ENCODING) {
             return unsupported("chunked transfer encoding not supported");
         }
@@ -38,9 +38,10 @@ impl Params {
         if !body.is_empty() && ![Method::POST, Method::PUT].contains(method) {
             return unsupported(&format!("Unexpected content for method '{method}'"));
         }
-        let longest = match release {
-            Release::Old => 64 << 10,
-            Release::New => 512 << 10,
+        let longest = if release < Release::Late8 {
+            64 << 10
+        } else {
+            512 << 10
         };
 
         let mut params = Self::default();
@@ -53,11 +54,8 @@ impl Params {
             "" | "application/x-www-form-urlencoded" => params.add_form(body),
             "application/json" => params.add_json(body)?,
             other => {
-                return Err(Error::new(
-                    506,
-                    format!("upload 'Content-Type '{other}' not implemented"),
-                )
-                .bare());
+                let text = format!("upload 'Content-Type '{other}' not implemented");
+                return Err(Error::malformed(506, text));
             }
         }
         params.add_form(request.uri().query().unwrap_or_default().as_bytes());

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+
 use super::schema::{Param, Type, UNKNOWN, Validation, optional};
 
 pub const NIC_MODELS: &[&str] = &["e1000", "e1000e", "rtl8139", "virtio", "vmxnet3"];
@@ -18,11 +20,6 @@ const NIC: &[Param] = &[
     optional("tag", Type::Between(1, 4094)),
     optional("trunks", Type::Text),
 ];
-const DRIVE: &[Param] = &[
-    optional("file", Type::Text),
-    optional("media", Type::OneOf(&["cdrom"])),
-    optional("size", Type::Format(check_size)),
-];
 const UNITS: [(&str, u64); 4] = [
     ("T", 1 << 40),
     ("G", 1 << 30),
@@ -37,11 +34,17 @@ pub fn find<'a>(option: &'a str, key: &str) -> Option<&'a str> {
     parts.find_map(|part| part.strip_prefix(key)?.strip_prefix('='))
 }
 
-/// The option with this part changed, or added at the end.
-pub fn with(option: &str, key: &str, value: &str) -> String {
-    match find(option, key) {
-        Some(old) => option.replacen(&format!("{key}={old}"), &format!("{key}={value}"), 1),
-        None => format!("{option},{key}={value}"),
+/// An option's name without its number, such as `scsi` for `scsi1`.
+pub fn family(option: &str) -> &str {
+    option.trim_end_matches(|c: char| c.is_ascii_digit())
+}
+
+/// Turns the words that an option's part may have for a flag into `1` and `0`.
+pub fn flag(value: &str) -> &str {
+    match value {
+        "on" | "yes" | "true" => "1",
+        "off" | "no" | "false" => "0",
+        other => other,
     }
 }
 
@@ -50,7 +53,7 @@ pub fn list(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Parses an option's parts. A part without a key is the value of `unnamed`, which is required.
-fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Parts<'a>, String> {
+pub fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Parts<'a>, String> {
     let mut parts = Parts::new();
     for part in option.split(',').filter(|part| !part.is_empty()) {
         let pairs = match part.split_once('=') {
@@ -62,6 +65,11 @@ fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Part
         };
         for (key, value) in pairs {
             let param = schema.iter().find(|param| param.is_called(key));
+            let value = if param.is_some_and(Param::is_flag) {
+                flag(value)
+            } else {
+                value
+            };
             let validation = param.map_or(Err(UNKNOWN.into()), |param| param.check(value));
             validation.map_err(|why| format!("{key}: {why}"))?;
             if parts.insert(key, value).is_some() {
@@ -88,16 +96,6 @@ pub fn nic(option: &str) -> Result<String, String> {
     Ok(parts
         .iter()
         .fold(first, |nic, (key, value)| format!("{nic},{key}={value}")))
-}
-
-/// What is in a CD drive: a volume, or `none`.
-pub fn medium(option: &str) -> Result<&str, String> {
-    let parts = parse(option, "file", DRIVE)?;
-    require(
-        parts.contains_key("media"),
-        "explicit 'media=cdrom' is required for iso images",
-    )?;
-    Ok(parts["file"])
 }
 
 /// Returns the tags in lower case, sorted and joined, as with the default tag style.
@@ -134,6 +132,10 @@ pub fn size(bytes: u64) -> String {
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn sha1(text: &str) -> String {
+    hex(digest(&SHA1_FOR_LEGACY_USE_ONLY, text.as_bytes()).as_ref())
 }
 
 pub fn new_mac() -> String {
@@ -178,6 +180,15 @@ pub fn check_name(name: &str) -> Validation {
     require(
         name.split('.').all(is_label),
         "value does not look like a valid DNS name",
+    )
+}
+
+/// Validates the name of an HA group or rule.
+pub fn check_id(id: &str) -> Validation {
+    let starts_well = id.len() > 1 && id.starts_with(|c: char| c.is_ascii_alphabetic());
+    require(
+        starts_well && is_word(id, "-_"),
+        &format!("invalid configuration ID '{id}'"),
     )
 }
 

@@ -8,36 +8,53 @@ use http::{
 use hyper::ext::ReasonPhrase;
 use serde_json::{Value, json};
 
-use super::{Options, Release, error::Result};
+use super::{
+    Options, Release,
+    error::{Body, Result},
+};
+use crate::listener::Unframed;
 
 const JSON: &str = "application/json;charset=UTF-8";
 
 pub fn encode(options: &Options, result: Result<Value>) -> Response<Bytes> {
+    let is_recent = options.release >= Release::Late8;
     let mut response = Response::builder();
-    let body = match result {
-        Ok(data) => Some(json!({ "data": data })),
-        Err(error) => {
-            response = response.status(error.status).header(CONNECTION, "close");
-            if !options.proxy_loses_phrases {
-                let line = error.phrase.replace(char::is_control, " ");
-                let phrase = ReasonPhrase::try_from(line).expect("no control characters");
-                response = response.extension(phrase);
-            }
+    let error = match result {
+        Ok(data) => {
+            let body = json!({ "data": data }).to_string();
+            let response = response.header(CONTENT_TYPE, JSON).body(body.into());
+            return response.expect("a valid header");
+        }
+        Err(error) => error,
+    };
+    response = response.status(error.status).header(CONNECTION, "close");
+    if !options.proxy_loses_phrases {
+        let line = error.phrase.lines().next().unwrap_or_default();
+        let phrase = ReasonPhrase::try_from(line.replace(char::is_control, " "));
+        response = response.extension(phrase.expect("no control characters"));
+    }
+    let body = match error.body {
+        Body::Json => {
             let mut body = json!({ "data": null });
-            if options.release == Release::New {
-                body["message"] = json!(format!("{}\n", error.phrase));
+            if is_recent {
+                // Only the server's own text for an unknown path lacks the newline.
+                let end = if error.status == 501 { "" } else { "\n" };
+                body["message"] = json!(format!("{}{end}", error.phrase));
             }
             if !error.errors.is_empty() {
                 body["errors"] = json!(error.errors);
             }
-            error.has_body.then_some(body)
+            response = response.header(CONTENT_TYPE, JSON);
+            body.to_string()
         }
+        Body::Text if is_recent => error.phrase,
+        Body::Text | Body::Empty => String::new(),
     };
-    let response = match body {
-        Some(body) => response
-            .header(CONTENT_TYPE, JSON)
-            .body(body.to_string().into()),
-        None => response.body(Bytes::new()),
-    };
-    response.expect("a valid status")
+    // A reverse proxy would add the length.
+    if body.is_empty() && !options.proxy_loses_phrases {
+        response = response.extension(Unframed {
+            sends_close_notify: is_recent,
+        });
+    }
+    response.body(body.into()).expect("a valid status")
 }

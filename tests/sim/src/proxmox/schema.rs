@@ -66,6 +66,10 @@ impl Param {
         }
     }
 
+    pub fn is_flag(&self) -> bool {
+        matches!(self.of, Type::Flag)
+    }
+
     pub fn check(&self, value: &str) -> Validation {
         match self.of {
             Type::Text | Type::Array => Ok(()),

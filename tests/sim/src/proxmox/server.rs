@@ -1,27 +1,33 @@
 //! Handles a request: authenticates it, applies injected faults, and runs its endpoint.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    Datacenter, Effect, Hypervisor, Options, Token, access,
+    Datacenter, Effect, Hypervisor, Options,
+    access::{self, Caller},
     endpoints::{self, Answer, Context, Endpoint, Processes},
     error::{Error, Result},
     params::Params,
     reply,
     tasks::{self, Tasks},
 };
-use crate::{Call, Outcome, fault::Plan, listener::Service, log::Log};
+use crate::{Call, Outcome, delay::delay, fault::Plan, listener::Service, log::Log};
+
+/// How many calls that need root a node serves at once.
+const WORKERS: usize = 3;
 
 pub struct Server {
     pub state: Arc<Mutex<State>>,
     pub faults: Plan<Effect>,
     pub log: Log,
+    workers: Mutex<BTreeMap<String, Arc<Semaphore>>>,
 }
 
 pub struct State {
@@ -37,7 +43,7 @@ struct Admitted {
     call: Call,
     endpoint: &'static Endpoint,
     params: Params,
-    token: Token,
+    caller: Caller,
 }
 
 impl Service for Server {
@@ -76,6 +82,7 @@ impl Server {
             state: Arc::new(Mutex::new(state)),
             faults: Plan::default(),
             log: Log::default(),
+            workers: Mutex::default(),
         }
     }
 
@@ -85,31 +92,33 @@ impl Server {
         let State { dc, options, .. } = &*self.state.lock();
         let method = request.method().as_str();
         let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
-        let (caller, token) = access::authenticate(dc, request.headers()).unzip();
+        let token = access::authenticate(dc, request.headers());
         let mut call = Call {
             command: path.to_string(),
             method: method.into(),
             params: Default::default(),
             changing: method != "GET",
-            caller,
+            caller: token.as_ref().ok().cloned(),
             outcome: Outcome::Pending,
         };
-        let parsed = endpoints::find(method, &path).and_then(|(endpoint, in_path)| {
-            call.command = endpoint.command.into();
-            call.changing = endpoint.is_changing();
-            let params = Params::read(request, in_path, options.release)?;
-            call.params = params.flattened();
-            let vm = guest_name(dc, &params);
-            call.params
-                .extend(vm.map(|name| ("vm".into(), name.into())));
-            Ok((endpoint, params))
-        });
-        let admitted = token.ok_or_else(Error::unauthorized).and_then(|token| {
+        let parsed =
+            endpoints::find(method, &path, options.release).and_then(|(endpoint, in_path)| {
+                call.command = endpoint.command.into();
+                call.changing = endpoint.is_changing();
+                let params = Params::read(request, in_path, options.release)?;
+                call.params = params.flattened();
+                let vm = guest_name(dc, &params);
+                call.params
+                    .extend(vm.map(|name| ("vm".into(), name.into())));
+                Ok((endpoint, params))
+            });
+        let admitted = token.and_then(|id| {
+            let release = options.release;
             parsed.map(|(endpoint, params)| Admitted {
                 call: call.clone(),
                 endpoint,
                 params,
-                token,
+                caller: Caller { id, release },
             })
         });
         (call, admitted)
@@ -117,32 +126,32 @@ impl Server {
 
     /// Runs a call with any fault that applies to it. `None` means that the reply is lost.
     async fn serve(&self, number: usize, admitted: &Admitted) -> Option<Result<Value>> {
-        let act = || self.act(admitted);
+        let act = async || self.act(admitted).await.transpose();
         let fault = self
             .faults
             .claim(&admitted.call, |effect| !effect.needs_task());
         let Some((rule, effect)) = fault else {
-            return self.record(number, Some(act().await));
+            return self.record(number, act().await);
         };
         let result = match effect {
             Effect::Delay(delay) => {
                 rule.record_hit();
                 tokio::time::sleep(delay).await;
-                return self.record(number, Some(act().await));
+                return self.record(number, act().await);
             }
             Effect::HoldRequest => {
                 rule.record_hit();
                 rule.lifted.cancelled().await;
-                return self.record(number, Some(act().await));
+                return self.record(number, act().await);
             }
             Effect::HoldReply => {
                 let result = act().await;
                 rule.record_hit();
                 rule.lifted.cancelled().await;
-                return self.record(number, Some(result));
+                return self.record(number, result);
             }
             Effect::Fail(status) => Some(Err(Error::injected(status))),
-            Effect::FailAfter(status) => Some(act().await.and(Err(Error::injected(status)))),
+            Effect::FailAfter(status) => act().await.map(|it| it.and(Err(Error::injected(status)))),
             Effect::LoseRequest => None,
             Effect::LoseReply => {
                 let _lost = act().await;
@@ -150,7 +159,7 @@ impl Server {
             }
             Effect::TakeId(node) => {
                 self.take_id(&admitted.params, node);
-                Some(act().await)
+                act().await
             }
             Effect::HoldTask | Effect::FailTask | Effect::WarnTask | Effect::ExpireTask => {
                 unreachable!("a task claims its own faults")
@@ -172,47 +181,78 @@ impl Server {
         }
     }
 
-    async fn act(&self, admitted: &Admitted) -> Result<Value> {
+    /// Runs a call. `None` means that the server cuts the connection.
+    async fn act(&self, admitted: &Admitted) -> Result<Option<Value>> {
         let Admitted {
             call,
             endpoint,
             params,
-            token,
+            caller,
         } = admitted;
-        // A real server accepts `localhost` for every endpoint. Only this one supports it here.
-        let is_local = |node: &&str| *node == "localhost" && endpoint.command == "certificates";
-        if let Some(node) = params.text("node").filter(|node| !is_local(node)) {
-            forward(&self.state.lock().dc, node)?;
-        }
+        let node = {
+            let dc = &self.state.lock().dc;
+            endpoint.authorize(dc, caller, params)?;
+            serving_node(dc, endpoint, params)?
+        };
+        let _worker = self.worker(endpoint, &node).await;
         endpoint.verify(params)?;
-        let release = self.state.lock().options.release;
-        let at_once = endpoint.works_at_once(release);
+        let at_once = endpoint.works_at_once(caller.release);
         if at_once {
             tasks::await_lock(&self.state, params.id("vmid"), usize::MAX).await?;
         }
 
         let later = {
             let state = &mut *self.state.lock();
+            state.dc.statistics.expire(state.options.resources_lag);
+            state.run_ha_manager();
+            let start = |state: &mut State, work| {
+                let fault = self.faults.claim(call, |effect| effect.needs_task());
+                state
+                    .tasks
+                    .start(self.state.clone(), &caller.id, work, fault)
+            };
             match (endpoint.handler)(&mut Context {
                 state,
-                token,
+                caller,
+                node: &node,
                 params,
             })? {
-                Answer::Data(data) => return Ok(data),
-                Answer::Later(data) => data,
+                Answer::Data(data) => return Ok(Some(data)),
+                Answer::Later(data) => Some(data),
                 Answer::Task(work) if at_once => match state.finish(work.locks, work.finish)? {
-                    Some(change) => Box::pin(async { change.await.map(|()| Value::Null) }),
-                    None => return Ok(Value::Null),
+                    Some(change) => {
+                        Some(Box::pin(async { change.await.map(|()| Value::Null) }) as _)
+                    }
+                    None => return Ok(Some(Value::Null)),
                 },
-                Answer::Task(work) => {
-                    let fault = self.faults.claim(call, |effect| effect.needs_task());
-                    let user = call.caller.as_deref().unwrap_or_default();
-                    let upid = state.tasks.start(self.state.clone(), user, work, fault);
-                    return Ok(upid.into());
+                Answer::Task(work) => return Ok(Some(start(state, work).into())),
+                Answer::CutOff(work) => {
+                    start(state, work);
+                    None
                 }
             }
         };
-        later.await
+        let Some(later) = later else {
+            let timeout = self.state.lock().options.idle_timeout;
+            delay(timeout).await;
+            return Ok(None);
+        };
+        later.await.map(Some)
+    }
+
+    /// Waits for one of the node's workers, if the endpoint needs one.
+    async fn worker(&self, endpoint: &Endpoint, node: &str) -> Option<OwnedSemaphorePermit> {
+        if !endpoint.needs_worker() {
+            return None;
+        }
+        let new = || Arc::new(Semaphore::new(WORKERS));
+        let workers = self
+            .workers
+            .lock()
+            .entry(node.into())
+            .or_insert_with(new)
+            .clone();
+        workers.acquire_owned().await.ok()
     }
 
     fn record(&self, number: usize, result: Option<Result<Value>>) -> Option<Result<Value>> {
@@ -229,11 +269,16 @@ impl Server {
     }
 }
 
-fn forward(dc: &Datacenter, node: &str) -> Result<()> {
-    match dc.nodes.get(node) {
-        Some(node) if node.online => Ok(()),
-        Some(_) => Err(Error::unreachable()),
-        None => Err(Error::failed(format!("hostname lookup '{node}' failed"))),
+/// The node that runs a call. The receiving one forwards a call for another, unless it is an upload.
+fn serving_node(dc: &Datacenter, endpoint: &Endpoint, params: &Params) -> Result<String> {
+    match params.text("node") {
+        Some(node) if node != "localhost" && endpoint.command != "upload" => {
+            if !dc.resolve(node)?.online {
+                return Err(Error::unreachable());
+            }
+            Ok(node.into())
+        }
+        _ => Ok(dc.receiving_node().into()),
     }
 }
 

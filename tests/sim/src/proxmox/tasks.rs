@@ -25,8 +25,16 @@ pub struct Task {
     pub id: String,
     /// `OK`, `WARNINGS: 1` or an error, once it has ended.
     pub exit: Option<String>,
+    /// The token that started it.
+    pub user: String,
     pub(super) expired: bool,
     locks: Option<u32>,
+}
+
+impl Task {
+    fn locks(&self, vm: u32) -> bool {
+        self.locks == Some(vm) && self.exit.is_none()
+    }
 }
 
 type Step<T> = Box<dyn FnOnce(&mut Datacenter) -> T + Send>;
@@ -69,6 +77,11 @@ impl Tasks {
         &self.0
     }
 
+    /// Whether a task holds the VM's lock file, or waits for it.
+    pub fn locks(&self, vm: u32) -> bool {
+        self.0.iter().any(|task| task.locks(vm))
+    }
+
     pub fn forget(&mut self) {
         self.0.iter_mut().for_each(|task| task.expired = true);
     }
@@ -94,6 +107,7 @@ impl Tasks {
             kind,
             id: id.clone(),
             exit: None,
+            user: user.into(),
             expired: matches!(fault, Some((_, Effect::ExpireTask))),
             locks: work.locks,
         });
@@ -127,7 +141,8 @@ async fn run(
             Ok(()) if effect == Some(Effect::WarnTask) => "WARNINGS: 1".into(),
             Ok(()) => "OK".into(),
             Err(error) if work.kind == "qmclone" => format!("clone failed: {}", error.phrase),
-            Err(error) => error.phrase,
+            Err(error) if error.status == 500 => error.phrase,
+            Err(error) => format!("{} {}", error.status, error.text()),
         });
         if let Some((rule, _)) = fault.filter(|(_, effect)| *effect != Effect::HoldTask) {
             rule.record_hit();
@@ -158,11 +173,15 @@ impl State {
         vm: Option<u32>,
         work: Step<Result<()>>,
     ) -> Result<Option<Pending<Result<()>>>> {
-        let (Some(hypervisor), Some(vm)) = (self.hypervisor.clone(), vm) else {
+        self.dc.statistics.expire(self.options.resources_lag);
+        let Some(vm) = vm else {
             return work(&mut self.dc).map(|()| None);
         };
+        let Some(hypervisor) = self.hypervisor.clone() else {
+            return self.dc.unreported(vm, work).map(|()| None);
+        };
         let old = Hardware::of(&self.dc, vm);
-        work(&mut self.dc)?;
+        self.dc.unreported(vm, work)?;
         let Some(change) = old.and_then(|old| old.change_to(Hardware::of(&self.dc, vm))) else {
             return Ok(None);
         };
@@ -176,7 +195,7 @@ impl State {
 /// Waits until none of the first `ahead` tasks holds the VM's lock file.
 pub async fn await_lock(state: &Mutex<State>, vm: u32, ahead: usize) -> Result<()> {
     let deadline = Instant::now() + state.lock().options.lock_timeout;
-    let holds = |task: &Task| task.locks == Some(vm) && task.exit.is_none();
+    let holds = |task: &Task| task.locks(vm);
     while state.lock().tasks.0.iter().take(ahead).any(holds) {
         if Instant::now() > deadline {
             return Err(Error::failed(format!(

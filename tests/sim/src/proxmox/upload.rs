@@ -12,7 +12,8 @@ use super::{
 const FIELDS_IN_ORDER: [&str; 3] = ["content", "checksum-algorithm", "checksum"];
 
 pub fn read(content_type: &str, body: &Bytes, release: Release) -> Result<Params> {
-    let refuse = |text: &str| Error::new(501, text).bare();
+    let refuse =
+        |text: &str| Error::malformed(if release < Release::Late8 { 501 } else { 500 }, text);
     let (_, boundary) = content_type
         .split_once("boundary=")
         .ok_or_else(|| refuse("upload without boundary"))?;

@@ -27,8 +27,10 @@ pub struct Reply {
     /// The status and its phrase.
     pub line: String,
     pub headers: String,
-    /// Null if it is empty.
+    /// Null if it is empty, and a string if it is not JSON.
     pub body: Value,
+    /// Whether the connection ended with TLS's close_notify.
+    pub is_closed_in_order: bool,
 }
 
 impl Reply {
@@ -75,6 +77,35 @@ impl Sim {
         self.edit(|dc| change(dc.vm_mut("web")));
     }
 
+    /// Leaves the token only these privileges, on every path.
+    pub fn allow(&self, privileges: &[&str]) {
+        self.edit(|dc| {
+            dc.add_role("Only", privileges);
+            dc.revoke("/", TOKEN);
+            dc.grant("/", TOKEN, "Only");
+        });
+    }
+
+    /// Changes the options of the VM that [`Self::with_vm`] adds, and returns the status line.
+    pub async fn put(&self, form: &str) -> String {
+        self.call(&format!("PUT {VM}/config"), form).await.line
+    }
+
+    /// Starts or stops that VM, and returns the task's exit status.
+    pub async fn power(&self, change: &str) -> String {
+        self.run(&format!("POST {VM}/status/{change}"), "").await
+    }
+
+    /// Runs a command in that VM, and returns its exit code and output.
+    pub async fn exec(&self, command: &str) -> (i64, String) {
+        let form = format!("command={}", command.replace(' ', "&command="));
+        let pid = self.call(&format!("POST {VM}/agent/exec"), &form).await;
+        let path = format!("{VM}/agent/exec-status?pid={}", pid.data()["pid"]);
+        let exit = self.get(&path).await.data();
+        let output = exit["out-data"].as_str().unwrap_or_default();
+        (exit["exitcode"].as_i64().unwrap(), output.trim_end().into())
+    }
+
     pub async fn get(&self, path: &str) -> Reply {
         self.call(&format!("GET {path}"), "").await
     }
@@ -104,7 +135,7 @@ impl Sim {
         let route = route.replacen(' ', " /api2/json", 1);
         let request =
             format!("{route} HTTP/1.1\r\nHost: pve\r\nConnection: close\r\n{headers}\r\n{body}");
-        let text = self.exchange(&request).await;
+        let (text, is_closed_in_order) = self.exchange(&request).await;
         let Some((head, body)) = text.split_once("\r\n\r\n") else {
             return Reply::default();
         };
@@ -115,13 +146,15 @@ impl Sim {
             body: if body.is_empty() {
                 Value::Null
             } else {
-                body.parse().unwrap()
+                body.parse().unwrap_or_else(|_| body.into())
             },
+            is_closed_in_order,
         }
     }
 
-    /// Everything that the server sends until it closes the connection.
-    pub async fn exchange(&self, request: &str) -> String {
+    /// Everything that the server sends until it closes the connection, and whether it does so in
+    /// order.
+    pub async fn exchange(&self, request: &str) -> (String, bool) {
         let mut roots = RootCertStore::empty();
         roots
             .add(CertificateDer::from_pem_slice(self.ca_pem().as_bytes()).unwrap())
@@ -144,8 +177,8 @@ impl Sim {
         stream.flush().await.unwrap();
         let mut reply = Vec::new();
         let read = tokio::time::timeout(Duration::from_secs(60), stream.read_to_end(&mut reply));
-        let _may_end_abruptly = read.await.expect("the server to close the connection");
-        String::from_utf8(reply).unwrap()
+        let end = read.await.expect("the server to close the connection");
+        (String::from_utf8(reply).unwrap(), end.is_ok())
     }
 
     pub async fn task_status(&self, started: &Reply) -> Reply {

@@ -29,7 +29,7 @@ async fn an_upload_has_one_layout() {
         &[CONTENT, &checksum, &algorithm, FILE],
     ] {
         assert!(
-            upload(&sim, "pve1", parts).await.line.starts_with("501 "),
+            upload(&sim, "pve1", parts).await.line.starts_with("500 "),
             "{parts:?}"
         );
     }
@@ -40,7 +40,7 @@ async fn an_upload_has_one_layout() {
     let misnamed = upload(&sim, "pve1", &[CONTENT, &FILE.replace(".iso", ".txt")]).await;
     assert_eq!(misnamed.blames(), "filename");
     let corrupt = upload(&sim, "pve1", &[CONTENT, &algorithm, &checksum, FILE]).await;
-    assert_eq!(sim.finish(&corrupt).await, "checksum mismatch");
+    assert!(sim.finish(&corrupt).await.starts_with("checksum mismatch"));
     assert_eq!(sim.datacenter().isos, []);
 
     let untyped = FILE.replace("Content-Type: application/octet-stream\r\n", "");
@@ -116,4 +116,55 @@ async fn an_iso_has_a_size_on_the_node_that_got_it_alone() {
     let path = |node| format!("/nodes/{node}/storage/local/content/local:iso/a.iso");
     assert_eq!(sim.get(&path("pve1")).await.data()["size"], 5);
     assert!(sim.get(&path("pve2")).await.line.starts_with("500 "));
+}
+
+#[tokio::test]
+async fn slow_ssh_cuts_off_an_upload_for_another_node_and_loses_the_file() {
+    let sim = Sim::start().await;
+    sim.edit(|dc| dc.nodes.values_mut().for_each(|node| node.ssh = Ssh::Slow));
+    assert_eq!(upload(&sim, "pve2", &[CONTENT, FILE]).await.line, "");
+    let direct = upload(&sim, "localhost", &[CONTENT, FILE]).await;
+    assert_eq!(sim.finish(&direct).await, "OK");
+    let exit = sim.tasks().remove(0).exit.unwrap();
+    assert!(exit.starts_with("import failed"), "{exit}");
+    let nodes = sim.datacenter().isos.into_iter().map(|iso| iso.node);
+    assert_eq!(Vec::from_iter(nodes), [Some("pve1".into())]);
+}
+
+#[tokio::test]
+async fn an_upload_for_a_node_out_of_reach_is_refused_and_not_forwarded() {
+    let sim = Sim::start().await;
+    sim.edit(|dc| {
+        dc.node_mut("pve2").ssh = Ssh::Refused;
+        dc.node_mut("pve3").online = false;
+    });
+    for node in ["pve2", "pve3"] {
+        let line = upload(&sim, node, &[CONTENT, FILE]).await.line;
+        assert!(
+            line.starts_with("500 can't activate storage 'local' on node"),
+            "{line}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_full_storage_shows_it_and_fails_the_task_of_an_upload() {
+    let sim = Sim::start().await;
+    sim.edit(|dc| dc.leave_free("pve1", ISO_STORAGE, 4));
+    for (node, free, is_stored) in [("pve1", 4, false), ("pve2", 100_u64 << 30, true)] {
+        let listed = sim.get(&format!("/nodes/{node}/storage?content=iso")).await;
+        assert_eq!(listed.data()[0]["avail"], free);
+        let exit = sim
+            .finish(&upload(&sim, node, &[CONTENT, FILE]).await)
+            .await;
+        assert_eq!(
+            exit.ends_with("No space left on device"),
+            !is_stored,
+            "{exit}"
+        );
+        assert_eq!(
+            sim.datacenter().iso(node, "local:iso/a.iso").is_some(),
+            is_stored
+        );
+    }
 }

@@ -69,7 +69,7 @@ class PublicClient(unittest.TestCase):
         self.finish(storage.upload.post(content="iso", **checksum, filename=image))
 
     def test_a_vm_lives_and_leaves_nothing_behind(self):
-        api = self.start()
+        api = self.start("--shared-storage")
         before = api.cluster.resources.get(type="vm")
         (template,) = [guest for guest in before if guest["template"]]
         source = api.nodes(template["node"]).qemu(template["vmid"])
@@ -79,7 +79,7 @@ class PublicClient(unittest.TestCase):
         self.finish(upid)
 
         node = api.nodes("pve3")
-        (listed,) = node.storage.get(content="iso")
+        (listed,) = [it for it in node.storage.get(content="iso") if not it["shared"]]
         storage, vm = node.storage(listed["storage"]), node.qemu(vmid)
         self.upload(storage)
         (iso,) = storage.content.get(content="iso")

@@ -1,43 +1,6 @@
-//! Options, disks, power and the agent.
+//! Resizing, power and destruction.
 
 use crate::client::*;
-
-#[tokio::test]
-async fn options_are_rewritten_and_a_stale_digest_is_refused() {
-    let sim = Sim::with_vm().await;
-    let path = format!("{VM}/config");
-    let put = format!("PUT {VM}/config");
-    let digest = sim.get(&path).await.data()["digest"].take();
-    let before = sim.guest(200);
-    let form = format!(
-        "digest={}&tags=Web%3Bdb%3Bweb&memory=4096&net0=tag=7,model=virtio,bridge=vmbr0.10",
-        digest.as_str().unwrap()
-    );
-    assert_eq!(sim.call(&put, &form).await.data(), Value::Null);
-    assert!(
-        sim.call(&put, &form)
-            .await
-            .line
-            .starts_with("500 checksum mismatch")
-    );
-
-    let config = sim.get(&path).await.data();
-    let vm = sim.guest(200);
-    assert_eq!([&config["tags"], &config["memory"]], ["db;web", "4096"]);
-    assert_ne!(vm.mac("net0"), before.mac("net0"));
-    assert_eq!(
-        config["net0"],
-        format!("virtio={},bridge=vmbr0.10,tag=7", vm.mac("net0").unwrap())
-    );
-
-    let form = "net0=virtio=bc:24:11:00:00:0a,bridge=br-lan&delete=tags";
-    assert_eq!(sim.run(&format!("POST {path}"), form).await, "OK");
-    let vm = sim.guest(200);
-    assert_eq!(
-        (vm.mac("net0"), vm.get("tags")),
-        (Some("BC:24:11:00:00:0A"), None)
-    );
-}
 
 #[tokio::test]
 async fn a_disk_only_grows_and_old_servers_grow_it_at_once() {
@@ -63,9 +26,8 @@ async fn a_disk_only_grows_and_old_servers_grow_it_at_once() {
 #[tokio::test]
 async fn power_changes_fail_inside_their_tasks() {
     let sim = Sim::with_vm().await;
-    let power = async |change| sim.run(&format!("POST {VM}/status/{change}"), "").await;
-    assert_eq!(power("start").await, "OK");
-    assert_eq!(power("start").await, "VM 200 already running");
+    assert_eq!(sim.power("start").await, "OK");
+    assert_eq!(sim.power("start").await, "VM 200 already running");
 
     sim.edit_vm(|vm| vm.power = Power::Paused);
     let status = sim.get(&format!("{VM}/status/current")).await.data();
@@ -73,13 +35,14 @@ async fn power_changes_fail_inside_their_tasks() {
         [&status["status"], &status["qmpstatus"]],
         ["running", "paused"]
     );
-    assert_eq!(power("resume").await, "OK");
+    assert_eq!(sim.power("resume").await, "OK");
 
     sim.edit_vm(Guest::hibernate);
-    assert_eq!(power("stop").await, "VM is locked (suspended)");
-    assert_eq!(power("start").await, "OK");
+    assert_eq!(sim.power("stop").await, "OK");
+    assert_eq!(sim.guest(200).get("lock"), Some("suspended"));
+    assert_eq!(sim.power("start").await, "OK");
     sim.edit_vm(|vm| _ = vm.set("lock", "backup"));
-    assert_eq!(power("stop").await, "VM is locked (backup)");
+    assert_eq!(sim.power("stop").await, "VM is locked (backup)");
     assert_eq!(sim.guest(200).power, Power::Running);
 }
 
@@ -106,6 +69,7 @@ async fn destroying_needs_a_stopped_unprotected_vm_and_purge_for_ha() {
     let purge = format!("DELETE {VM}?purge=1");
     sim.edit_vm(|vm| {
         vm.ha = true;
+        vm.ha_options.insert("state".into(), "ignored".into());
         vm.power = Power::Paused;
         vm.set("protection", "1");
     });
@@ -132,31 +96,9 @@ async fn destroying_needs_a_stopped_unprotected_vm_and_purge_for_ha() {
 }
 
 #[tokio::test]
-async fn the_agent_says_why_it_cannot_answer() {
+async fn a_hibernated_vm_is_destroyed_as_it_is() {
     let sim = Sim::with_vm().await;
-    let ask = async || sim.get(&format!("{VM}/agent/get-osinfo")).await.line;
-    assert_eq!(ask().await, "500 VM 200 is not running");
-    sim.edit_vm(|vm| (vm.power, vm.agent) = (Power::Running, Agent::NotRunning));
-    assert_eq!(ask().await, "500 QEMU guest agent is not running");
-    sim.edit_vm(|vm| vm.agent = Agent::Running);
-    assert_eq!(ask().await, "200 OK");
-    sim.edit_vm(|vm| _ = vm.unset("agent"));
-    assert_eq!(ask().await, "500 No QEMU guest agent configured");
-}
-
-#[tokio::test]
-async fn a_command_is_an_array_and_its_result_is_given_once() {
-    let sim = Sim::with_vm().await;
-    sim.edit_vm(|vm| (vm.power, vm.cloud_init) = (Power::Running, CloudInit::DoneWithWarnings));
-    let exec = format!("POST {VM}/agent/exec");
-    let joined = sim.call(&exec, "command=cloud-init+status").await;
-    assert!(joined.line.contains("No such file"), "{joined:?}");
-    let started = sim
-        .call(&exec, "command=cloud-init&command=status")
-        .await
-        .data();
-    let status = format!("{VM}/agent/exec-status?pid={}", started["pid"]);
-    let expected = json!({"exited": 1, "exitcode": 2, "out-data": "status: done\n"});
-    assert_eq!(sim.get(&status).await.data(), expected);
-    assert!(sim.get(&status).await.line.ends_with("does not exist"));
+    sim.edit_vm(Guest::hibernate);
+    assert_eq!(sim.run(&format!("DELETE {VM}"), "").await, "OK");
+    assert!(sim.datacenter().vm("web").is_none());
 }

@@ -7,14 +7,32 @@ async fn a_bad_token_gets_401_and_no_body() {
     let sim = Sim::start().await;
     let wrong = format!("Authorization: PVEAPIToken={TOKEN}=wrong\r\n");
     let bearer = sim.authorization().replace("PVEAPIToken=", "Bearer ");
-    for headers in ["", &wrong, &bearer] {
+    for (headers, line) in [
+        ("", "401 No ticket"),
+        (&bearer, "401 No ticket"),
+        (&wrong, "401 Authentication failed!"),
+    ] {
         let reply = sim.raw("GET /version", headers, "").await;
-        assert_eq!(
-            (&*reply.line, reply.body),
-            ("401 Authentication failed!", Value::Null)
-        );
+        assert_eq!((&*reply.line, reply.body), (line, Value::Null));
     }
-    assert_eq!(sim.get("/version").await.data()["release"], "9.0");
+    assert_eq!(sim.get("/version").await.data()["release"], "9.2");
+}
+
+#[tokio::test]
+async fn an_empty_error_has_no_length_and_before_8_4_no_close_notify() {
+    let sim = Sim::start().await;
+    sim.edit(|dc| dc.node_mut("pve2").online = false);
+    for (release, is_in_order) in [(Release::Early8, false), (Release::Late8, true)] {
+        sim.configure(|options| options.release = release);
+        for (reply, status) in [
+            (sim.raw("GET /version", "", "").await, "401"),
+            (sim.get("/nodes/pve2/status").await, "595"),
+        ] {
+            assert!(reply.line.starts_with(status), "{reply:?}");
+            assert_eq!(reply.headers, "connection: close");
+            assert_eq!(reply.is_closed_in_order, is_in_order, "{release:?}");
+        }
+    }
 }
 
 #[tokio::test]
@@ -42,7 +60,7 @@ async fn an_error_closes_the_connection() {
         "GET /api2/json/nothing HTTP/1.1\r\nHost: pve\r\n{}\r\n",
         sim.authorization()
     );
-    let reply = sim.exchange(&request).await;
+    let (reply, _) = sim.exchange(&request).await;
     assert!(
         reply.starts_with("HTTP/1.1 501 Method 'GET /nothing' not implemented"),
         "{reply}"
@@ -60,7 +78,7 @@ async fn chunks_and_misplaced_bodies_get_501() {
         sim.call("GET /cluster/nextid", "vmid=300").await,
     ] {
         assert!(reply.line.starts_with("501 "), "{reply:?}");
-        assert!(reply.headers.contains("content-length: 0"), "{reply:?}");
+        assert_eq!(reply.body, reply.line[4..]);
     }
     assert!(sim.tasks().is_empty());
 }
@@ -130,7 +148,7 @@ async fn only_nextid_knows_of_a_hidden_guest() {
         sim.get("/nodes/pve2/qemu").await.data()[0]["vmid"],
         FOREIGN_VM
     );
-    sim.edit(|dc| dc.token_mut(TOKEN).hidden.insert(FOREIGN_VM));
+    sim.edit(|dc| _ = dc.grant("/vms/101", TOKEN, "NoAccess"));
     assert_eq!(sim.get("/nodes/pve2/qemu").await.data(), json!([]));
     let resources = sim.get("/cluster/resources?type=vm").await.data();
     assert_eq!(resources.as_array().unwrap().len(), 1);
@@ -147,21 +165,13 @@ async fn only_nextid_knows_of_a_hidden_guest() {
 }
 
 #[tokio::test]
-async fn a_token_that_is_confined_to_a_pool_sees_only_its_members() {
+async fn localhost_is_the_node_that_receives_the_call() {
     let sim = Sim::start().await;
-    sim.edit(|dc| dc.token_mut(TOKEN).pool = Some("capi".into()));
-    for (path, is_held) in [
-        ("/pool/capi", true),
-        ("/pool/other", false),
-        ("/vms", false),
-    ] {
-        let reply = sim.get(&format!("/access/permissions?path={path}")).await;
-        assert_eq!(reply.data()[path].get("VM.Audit").is_some(), is_held);
-    }
-    assert_eq!(sim.get("/nodes/pve2/qemu").await.data(), json!([]));
-    sim.edit(|dc| dc.vm_mut("payroll").pool = Some("capi".into()));
-    let listed = sim.get("/nodes/pve2/qemu").await.data();
+    sim.edit(|dc| dc.receiver = Some("pve2".into()));
+    let listed = sim.get("/nodes/localhost/qemu").await.data();
     assert_eq!(listed[0]["vmid"], FOREIGN_VM);
+    let members = sim.get("/cluster/status").await.data();
+    assert_eq!([&members[1]["local"], &members[2]["local"]], [0, 1]);
 }
 
 #[tokio::test]

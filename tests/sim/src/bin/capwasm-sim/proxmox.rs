@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
-use capwasm_sim::proxmox::{Effect, Options, Proxmox, Release, has_command, world};
+use capwasm_sim::proxmox::{Effect, Options, Proxmox, Release, commands, has_command, world};
 use humantime::parse_duration;
 
 use crate::{fault::FaultFlag, follow};
@@ -16,6 +16,9 @@ pub struct Args {
     /// Which side to take where Proxmox VE's releases differ
     #[arg(long, value_enum, default_value_t = Options::default().release)]
     release: Release,
+    /// Add the storage `shared`, and keep the template's disk there
+    #[arg(long)]
+    shared_storage: bool,
     /// Lose the text of each status line, as a reverse proxy may
     #[arg(long)]
     lose_phrases: bool,
@@ -28,25 +31,30 @@ pub struct Args {
     /// How long each task takes
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
     task_duration: Duration,
-    /// How long /cluster/resources knows little of a new clone
+    /// How long /cluster/resources shows a guest's old figures
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration)]
     resources_lag: Duration,
+    /// How long the HA manager takes to start or stop a VM
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration)]
+    ha_delay: Duration,
     /// Make calls go wrong, such as clone=lose-reply,times=1
-    #[arg(long, value_name = "CALLS=EFFECT,...", long_help = FAULT_HELP)]
+    #[arg(long, value_name = "CALLS=EFFECT,...", long_help = fault_help())]
     fault: Vec<FaultFlag<Effect>>,
     /// Do not print a line for each call
     #[arg(long, short)]
     quiet: bool,
 }
 
-const FAULT_HELP: &str = "\
-Make calls go wrong, such as clone=lose-reply,times=1
+fn fault_help() -> String {
+    let lines = Vec::from_iter(commands().chunks(6).map(|line| line.join(" ")));
+    format!(
+        "Make calls go wrong, such as clone=lose-reply,times=1\n\n\
+        CALLS is `changing`, `all` or one of:\n  {}\n{EFFECT_HELP}",
+        lines.join("\n  ")
+    )
+}
 
-CALLS is `changing`, `all` or one of:
-  version nextid resources node-status certificates list-qemu list-lxc task-status
-  clone get-config set-config resize status start stop resume destroy
-  agent-osinfo agent-exec agent-exec-status
-  list-storage list-content upload delete-volume
+const EFFECT_HELP: &str = "\
 EFFECT is one of:
   delay:TIME         act late
   hold-request       act when the fault ends
@@ -73,11 +81,15 @@ pub async fn run(args: Args) -> Result<()> {
     let sim = Proxmox::start(Options {
         listen: args.listen,
         release: args.release,
+        shared_storage: args.shared_storage,
         proxy_loses_phrases: args.lose_phrases,
         task_duration: args.task_duration,
         resources_lag: args.resources_lag,
         unauthorized_delay: Duration::from_secs(3),
         lock_timeout: Duration::from_secs(10),
+        agent_timeout: Duration::from_secs(3),
+        idle_timeout: Duration::from_secs(5),
+        ha_delay: args.ha_delay,
     })
     .await?;
     sim.edit(|dc| {

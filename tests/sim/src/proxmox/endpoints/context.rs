@@ -3,57 +3,58 @@
 use serde_json::Value;
 
 use crate::proxmox::{
-    Datacenter, Guest, Kind, Pending, Release, Storage, Token,
+    Datacenter, Guest, Kind, Node, Pending, Release,
+    access::Caller,
     error::{Error, Result},
     params::Params,
+    properties,
     server::State,
     tasks::Work,
 };
 
 pub struct Context<'a> {
     pub state: &'a mut State,
-    pub token: &'a Token,
+    pub caller: &'a Caller,
+    /// The node that runs the call.
+    pub node: &'a str,
     /// The call's parameters, which have passed the endpoint's schema.
     pub params: &'a Params,
 }
 
 pub enum Answer {
     Data(Value),
-    /// Data that a real guest has yet to give.
+    /// Data that takes time, during which the call holds its worker.
     Later(Pending<Result<Value>>),
     Task(Work),
+    /// A task that the caller never learns of, because its connection times out.
+    CutOff(Work),
 }
 
 pub fn data(value: impl Into<Value>) -> Result<Answer> {
     Ok(Answer::Data(value.into()))
 }
 
-/// Fails with a 500 unless the condition holds.
-pub fn ensure(condition: bool, otherwise: impl Into<String>) -> Result<()> {
-    condition
-        .then_some(())
-        .ok_or_else(|| Error::failed(otherwise))
-}
-
-impl<'a> Context<'a> {
-    pub fn node(&self) -> &'a str {
-        self.params.required("node")
+impl Context<'_> {
+    pub fn dc(&self) -> &Datacenter {
+        &self.state.dc
     }
 
-    pub fn is_old(&self) -> bool {
-        self.state.options.release == Release::Old
+    pub fn release(&self) -> Release {
+        self.caller.release
     }
 
-    /// Checks a privilege on the VM in the path, which need not exist.
-    pub fn require(&self, privilege: &str) -> Result<()> {
-        let path = format!("/vms/{}", self.params.id("vmid"));
-        self.token.require(&path, privilege)
+    pub fn may(&self, path: &str, privilege: &str) -> bool {
+        self.caller.may(self.dc(), path, privilege)
     }
 
-    /// Returns the VM in the path, after checking the privilege.
-    pub fn vm(&self, privilege: &str) -> Result<&Guest> {
-        self.require(privilege)?;
-        self.state.dc.vm_on(self.node(), self.params.id("vmid"))
+    /// Fails unless the caller has one of the privileges on a storage.
+    pub fn require_storage(&self, name: &str, any_of: &[&str]) -> Result<()> {
+        (self.caller).require(self.dc(), &format!("/storage/{name}"), any_of)
+    }
+
+    /// Returns the VM in the path.
+    pub fn vm(&self) -> Result<&Guest> {
+        self.dc().vm_on(self.node, self.params.id("vmid"))
     }
 
     /// A task on the VM in the path. `change` gets a copy, which is kept if it succeeds.
@@ -75,9 +76,9 @@ impl<'a> Context<'a> {
         kind: &'static str,
         finish: impl FnOnce(&mut Datacenter, Guest) -> Result<()> + Send + 'static,
     ) -> Result<Answer> {
-        let node = self.node().to_owned();
+        let node = self.node.to_owned();
         let id = self.params.id("vmid");
-        let mut work = Work::new(self.node(), kind, id, move |dc| {
+        let mut work = Work::new(self.node, kind, id, move |dc| {
             let vm = dc.vm_on(&node, id)?.clone();
             finish(dc, vm)
         });
@@ -98,30 +99,32 @@ impl Datacenter {
             })
     }
 
-    pub(super) fn usable_storage(&self, name: &str) -> Result<&Storage> {
-        let missing = || Error::failed(format!("storage '{name}' does not exist"));
-        let storage = self.storages.get(name).ok_or_else(missing)?;
-        ensure(storage.enabled, format!("storage '{name}' is disabled"))?;
-        ensure(storage.active, format!("storage '{name}' is not online"))?;
-        Ok(storage)
+    /// Finds a node as another does when it wants its address.
+    pub(in crate::proxmox) fn resolve(&self, node: &str) -> Result<&Node> {
+        self.nodes.get(node).ok_or_else(|| {
+            Error::failed(format!(
+                "hostname lookup '{node}' failed - failed to get address info for: {node}: \
+                Name or service not known"
+            ))
+        })
     }
 }
 
-impl Guest {
-    pub(super) fn ensure_unlocked(&self) -> Result<()> {
-        let locked = |lock| Err(Error::failed(format!("VM is locked ({lock})")));
-        self.get("lock").map_or(Ok(()), locked)
-    }
-
-    /// The option and the volume of each disk, or else of each CD drive that is not empty.
-    pub(in crate::proxmox) fn volumes(&self, cdrom: bool) -> impl Iterator<Item = (&str, &str)> {
-        self.config.iter().filter_map(move |(option, value)| {
-            let bus = option.trim_end_matches(|c: char| c.is_ascii_digit());
-            let volume = value.split(',').next()?;
-            let wanted = ["ide", "sata", "scsi", "virtio"].contains(&bus)
-                && volume.contains(':')
-                && (self.property(option, "media") == Some("cdrom")) == cdrom;
-            wanted.then_some((option.as_str(), volume))
-        })
+impl Caller {
+    /// Fails unless the caller may use the bridge and the VLANs of a NIC.
+    pub(super) fn require_bridge(&self, dc: &Datacenter, nic: &str) -> Result<()> {
+        let bridge = properties::find(nic, "bridge").filter(|_| self.release > Release::Old);
+        let Some(bridge) = bridge else {
+            return Ok(());
+        };
+        let path = format!("/sdn/zones/localnetwork/{bridge}");
+        let vlans = ["tag", "trunks"].map(|key| properties::find(nic, key));
+        let vlans = vlans.into_iter().flatten().flat_map(properties::list);
+        let mut paths = Vec::from_iter(vlans.map(|vlan| format!("{path}/{vlan}")));
+        if paths.is_empty() {
+            paths.push(path);
+        }
+        let mut paths = paths.iter();
+        paths.try_for_each(|path| self.require(dc, path, &["SDN.Use"]))
     }
 }

@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::{
-    cluster,
-    context::{Answer, Context, data, ensure},
+    context::{Answer, Context, data},
+    resources,
 };
 use crate::proxmox::{
-    Boot, Guest, Power,
-    error::Result,
+    Guest, Power, Release,
+    error::{Result, ensure},
     schema::{Param, Type, optional},
+    tasks::Work,
 };
 
 pub const TIMEOUT: &[Param] = &[optional("timeout", Type::Between(0, u32::MAX))];
@@ -19,53 +20,49 @@ pub const DESTROY: &[Param] = &[
 ];
 
 pub fn status(cx: &mut Context) -> Result<Answer> {
-    let vm = cx.vm("VM.Audit")?;
-    let mut status = cluster::summary(vm);
+    let vm = cx.vm()?;
+    let mut status = resources::summary(vm);
     status["qmpstatus"] = json!(match vm.power {
         Power::Stopped => "stopped",
         Power::Running => "running",
         Power::Paused => "paused",
     });
-    status["ha"] = json!({ "managed": u8::from(vm.ha) });
+    status["ha"] = match vm.ha_state() {
+        Some(state) => json!({ "managed": 1, "state": state }),
+        None => json!({ "managed": 0 }),
+    };
+    if vm.has_agent_channel() {
+        status["agent"] = json!(1);
+    }
     data(status)
 }
 
 pub fn start(cx: &mut Context) -> Result<Answer> {
-    cx.require("VM.PowerMgmt")?;
-    cx.change_vm("qmstart", |vm, dc| {
-        ensure(!vm.is_template(), "you can't start a vm if it's a template")?;
-        if vm.get("lock") == Some("suspended") {
-            vm.unset("lock");
-        }
-        vm.ensure_unlocked()?;
-        ensure(
-            vm.power == Power::Stopped,
-            format!("VM {} already running", vm.id),
-        )?;
-        let mut iso = None;
-        for (_, volume) in vm
-            .volumes(true)
-            .filter(|(_, volume)| volume.contains(":iso/"))
-        {
-            iso.get_or_insert(dc.existing_iso(vm, volume)?.clone());
-        }
-        let config = vm.config.clone();
-        vm.boots.push(Boot { config, iso });
-        vm.power = Power::Running;
-        Ok(())
-    })
+    let request = ha_request(cx, "hastart", "started");
+    request.map_or_else(|| cx.change_vm("qmstart", Guest::start), Ok)
 }
 
 pub fn stop(cx: &mut Context) -> Result<Answer> {
-    cx.require("VM.PowerMgmt")?;
-    cx.change_vm("qmstop", |vm, _| {
-        vm.power = Power::Stopped;
-        vm.ensure_unlocked()
-    })
+    let request = ha_request(cx, "hastop", "stopped");
+    request.map_or_else(|| cx.change_vm("qmstop", |vm, _| vm.stop()), Ok)
+}
+
+/// For a VM that HA manages, a task that only tells the manager which state is wanted.
+fn ha_request(cx: &Context, kind: &'static str, state: &'static str) -> Option<Answer> {
+    let id = cx.params.id("vmid");
+    cx.dc().guests.get(&id)?.wanted_state()?;
+    Some(Answer::Task(Work::new(cx.node, kind, id, move |dc| {
+        if let Some(vm) = dc.guests.get_mut(&id).filter(|vm| vm.ha) {
+            vm.ha_options.insert("state".into(), state.into());
+        }
+        Ok(())
+    })))
 }
 
 pub fn resume(cx: &mut Context) -> Result<Answer> {
-    cx.require("VM.PowerMgmt")?;
+    if cx.vm().is_ok_and(Guest::is_hibernated) {
+        return cx.change_vm("qmresume", Guest::start);
+    }
     cx.change_vm("qmresume", |vm, _| {
         ensure(
             vm.power != Power::Stopped,
@@ -78,21 +75,26 @@ pub fn resume(cx: &mut Context) -> Result<Answer> {
 
 pub fn destroy(cx: &mut Context) -> Result<Answer> {
     let purge = cx.params.flag("purge").unwrap_or(false);
-    ensure_destroyable(cx.vm("VM.Allocate")?, purge)?;
+    let purges_rules = purge && cx.release() == Release::New;
+    ensure_destroyable(cx.vm()?, purge)?;
     cx.vm_task("qmdestroy", move |dc, vm| {
         ensure_destroyable(&vm, purge)?;
-        vm.ensure_unlocked()?;
+        if !vm.is_hibernated() {
+            vm.ensure_unlocked()?;
+        }
         dc.guests.remove(&vm.id);
+        let path = format!("/vms/{}", vm.id);
+        dc.acl.retain(|grant| grant.path != path);
+        if purges_rules && vm.ha {
+            dc.ha.purge(&format!("vm:{}", vm.id));
+        }
         Ok(())
     })
 }
 
 fn ensure_destroyable(vm: &Guest, purge: bool) -> Result<()> {
     let id = vm.id;
-    ensure(
-        vm.get("protection") != Some("1"),
-        format!("can't remove VM {id} - protection mode enabled"),
-    )?;
+    vm.ensure_unprotected(&format!("VM {id}"))?;
     ensure(
         purge || !vm.ha,
         format!("unable to remove VM {id} - used in HA resources and purge parameter not set."),
