@@ -1,6 +1,7 @@
 //! The MetalMachine controller. It binds a Server to a machine, copies the Server's state to the
 //! machine, and releases the Server when the machine is deleted.
 
+mod addresses;
 mod allocation;
 mod bindings;
 mod confinement;
@@ -8,7 +9,6 @@ mod node;
 mod owner;
 pub mod provider_id;
 
-use capwasm_sdk::capi::{Address, AddressType};
 use capwasm_sdk::kube::{Object, ObjectReference};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
 
@@ -33,7 +33,14 @@ impl Controller for MetalMachine {
             let provider_id = provider_id::of(server);
             pass::set_provider_id(&provider_id)?;
             pass::set_provisioned()?;
-            copy_addresses_and_conditions(&binding)?;
+            copy_conditions(&binding)?;
+            let reported = addresses::of_binding(&binding);
+            if reported.is_empty() {
+                // Until its Node can be read, the machine keeps the addresses that it has.
+                return node::set_provider_id(server, &provider_id)?
+                    .and_then(|()| pass::set_addresses(addresses::of_node(server)?).map(Done));
+            }
+            pass::set_addresses(reported)?;
             node::set_provider_id(server, &provider_id)
         })
     }
@@ -66,20 +73,8 @@ fn find_or_create_binding(owner: &Owner) -> Result<Progress<Object<ServerBinding
     }
 }
 
-/// Copies to the machine what the metal manager has written on the binding.
-fn copy_addresses_and_conditions(binding: &ServerBinding) -> Result<()> {
-    let ips = binding
-        .spec
-        .addresses
-        .iter()
-        .map(|ip| (AddressType::InternalIp, ip));
-    let addresses = ips.chain([(AddressType::Hostname, &binding.spec.hostname)]);
-    pass::set_addresses(
-        addresses
-            .filter(|(_, address)| !address.is_empty())
-            .map(|(type_, address)| Address::new(type_, address)),
-    )?;
-
+/// Copies to the machine the conditions that the metal manager has written on the binding.
+fn copy_conditions(binding: &ServerBinding) -> Result<()> {
     for mut condition in binding.status.conditions.iter().cloned() {
         // Cluster API acts on these two, so they must describe the machine itself.
         if matches!(condition.type_.as_str(), "Ready" | "Paused") {

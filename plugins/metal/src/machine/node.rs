@@ -6,7 +6,7 @@ use capwasm_sdk::{Code, Done, Progress, Result, pass, poll, secs, wait};
 pub const PROVIDER_SET: &str = "ProviderSet";
 
 /// The label by which a Node names its Server.
-const UUID_LABEL: &str = "metal.sidero.dev/uuid";
+pub const UUID_LABEL: &str = "metal.sidero.dev/uuid";
 
 /// Gives the Server's Node the provider ID, and reports the result in the condition `ProviderSet`.
 /// It never changes another provider ID, and waits unless exactly one Node names the Server.

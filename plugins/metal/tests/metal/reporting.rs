@@ -84,6 +84,61 @@ fn addresses_and_conditions_follow_the_binding_from_the_first_pass_on() {
     assert_eq!(condition(&mut fixture, "Ready"), Value::Null);
 }
 
+fn addresses(fixture: &mut Fixture) -> Value {
+    fixture.get("MetalMachine", "web")["status"]["addresses"].take()
+}
+
+fn set_node_addresses(fixture: &mut Fixture, addresses: &Value) {
+    let status = json!({"status": {"addresses": addresses}});
+    fixture.host.workload().patch("Node", "talos-1", status);
+}
+
+#[test]
+fn a_moved_machine_has_its_nodes_addresses_until_its_binding_reports_some() {
+    let mut fixture = Fixture::with_servers(&["s1"]);
+    fixture.add_machine("web", running_on("s1"));
+    fixture.add_node("talos-1", "s1", Some("sidero://s1"));
+    let first = fixture.pass("MetalMachine", "web");
+
+    let ip = json!({"type": "InternalIP", "address": "10.0.0.7"});
+    let name = json!({"type": "Hostname", "address": "talos-1"});
+    let unknown = json!({"type": "Infiniband", "address": "ib0"});
+    set_node_addresses(&mut fixture, &json!([ip, unknown, name]));
+    assert!(fixture.host.wakes(&first));
+    assert_eq!(fixture.pass("MetalMachine", "web").outcome, Outcome::Done);
+    assert_eq!(addresses(&mut fixture), json!([ip, name]));
+
+    let spec = json!({"spec": {"addresses": ["10.0.0.8"]}});
+    fixture.patch("ServerBinding", "s1", spec);
+    fixture.pass("MetalMachine", "web");
+    let reported = json!([{"type": "InternalIP", "address": "10.0.0.8"}]);
+    assert_eq!(addresses(&mut fixture), reported);
+}
+
+#[test]
+fn a_machine_keeps_its_nodes_addresses_while_the_workload_cluster_is_unreachable() {
+    let mut fixture = Fixture::with_bound_machine();
+    fixture.add_node("talos-1", "s1", None);
+    let known = json!([{"type": "InternalIP", "address": "10.0.0.7"}]);
+    set_node_addresses(&mut fixture, &known);
+    fixture.pass("MetalMachine", "web");
+
+    fixture.host.workload().set_reachable(false);
+    fixture.pass("MetalMachine", "web");
+    assert_eq!(addresses(&mut fixture), known);
+}
+
+#[test]
+fn a_machine_takes_no_address_from_another_providers_node_or_from_before_the_wipe() {
+    let mut fixture = Fixture::with_bound_machine();
+    let other = json!([{"type": "InternalIP", "address": "10.0.0.7"}]);
+    fixture.patch("Server", "s1", json!({"status": {"addresses": other}}));
+    fixture.add_node("talos-1", "s1", Some("other://s1"));
+    set_node_addresses(&mut fixture, &other);
+    fixture.pass("MetalMachine", "web");
+    assert_eq!(addresses(&mut fixture), Value::Null);
+}
+
 #[test]
 fn several_nodes_for_one_server_are_left_alone() {
     let mut fixture = Fixture::with_bound_machine();
