@@ -4,4 +4,5 @@ resources:
   - namespace.yaml
   - crd.yaml
   - rbac.yaml
+  - contract-policy.yaml
   - deployment.yaml

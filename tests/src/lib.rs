@@ -15,6 +15,7 @@ mod fleet;
 mod host;
 mod log_tail;
 mod manifests;
+pub mod manual;
 pub mod originals;
 mod plugin;
 pub mod process;

@@ -2,6 +2,7 @@
 
 mod canary;
 mod compiling;
+mod contract_labels;
 mod deployment;
 mod election;
 mod grant_removal;

@@ -210,16 +210,18 @@ impl State {
         self.shape.pick(Version::V1Beta1, Version::V1Beta2)
     }
 
-    /// Starts to watch each kind whose CRD is new and has a contract label.
+    /// Starts to watch each kind whose CRD is new and has a contract label, and follows changes
+    /// to those labels.
     async fn watch_provider_kinds(&self) {
         let mut new_kinds = Vec::new();
         for crd in self.crds.all() {
+            let Some((contract, versions)) = self.version().contract_with(&crd) else {
+                continue;
+            };
             let mut known = self.contract_by_crd.lock();
-            if !known.contains_key(crd.name())
-                && let Some((contract, versions)) = self.version().contract_with(&crd)
-                && crd.holds("Established")
-                && crd["spec"]["scope"] == "Namespaced"
-            {
+            if let Some((_, known_contract)) = known.get_mut(crd.name()) {
+                *known_contract = contract;
+            } else if crd.holds("Established") && crd["spec"]["scope"] == "Namespaced" {
                 let kind = newest_version(Kind::defined_by(&crd), versions);
                 known.insert(crd.name().into(), (kind, contract));
                 new_kinds.push(kind);
