@@ -7,6 +7,7 @@ mod bookkeeping;
 mod classes;
 mod deletion;
 mod gates;
+pub mod installing;
 mod interruptions;
 mod lifecycle;
 mod moving;

@@ -1,8 +1,10 @@
 //! `clusterctl move` to another management cluster.
 
-use std::{fs, path::Path};
-
-use capwasm_testbed::{eventually, process, standin::capi::BLOCK_MOVE, tools};
+use capwasm_testbed::{
+    eventually,
+    manual::{self, Shell},
+    standin::capi::BLOCK_MOVE,
+};
 
 use super::world::*;
 
@@ -37,14 +39,17 @@ async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_m
     assert_eq!(target.names(SERVER).await, ["unaccepted"]);
     source.capi.set_paused(MAIN, false).await;
 
-    let folder = process::scratch("move");
-    let [unaccept, _clusterctl, accept] = &manual_steps()[..] else {
+    let shell = Shell::on(&source.bed)
+        .set("SOURCE", source.bed.admin_kubeconfig())
+        .set("TARGET", target.bed.admin_kubeconfig());
+    let steps = manual::blocks("operating/providers/metal.md", "## Moving a cluster", "sh");
+    let [unaccept, _clusterctl, accept] = &steps[..] else {
         panic!("the page has other steps than this test");
     };
-    run_script(unaccept, folder.path(), &source, &target).await;
+    shell.run(unaccept).await;
     let prepared = source.capi.start_move().await;
     prepared.complete(&target, on_arrival).await.unwrap();
-    run_script(accept, folder.path(), &source, &target).await;
+    shell.run(accept).await;
 
     let after = target.wait_running("web").await;
     assert_ne!(after.uid(), before.uid());
@@ -100,23 +105,4 @@ async fn wait_for_policy(w: &World) {
         }
     })
     .await;
-}
-
-/// Returns the shell blocks of the manual's section on moving a cluster.
-fn manual_steps() -> Vec<String> {
-    let page = fs::read_to_string(tools::source("docs/operating/providers/metal.md")).unwrap();
-    let (_, section) = page.split_once("## Moving a cluster").unwrap();
-    let blocks = section.split("```sh\n").skip(1);
-    Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
-}
-
-async fn run_script(script: &str, folder: &Path, source: &World, target: &World) {
-    let mut bash = process::command("bash");
-    bash.args(["-euxo", "pipefail", "-c", script]);
-    bash.current_dir(folder).envs([
-        ("SOURCE", source.bed.admin_kubeconfig()),
-        ("TARGET", target.bed.admin_kubeconfig()),
-        ("KUBECACHEDIR", folder.join("kubectl")),
-    ]);
-    process::output(bash, "").await.unwrap();
 }

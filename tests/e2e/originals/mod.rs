@@ -3,6 +3,7 @@
 mod backend;
 mod life;
 mod management;
+mod metal_manager;
 mod moving;
 mod takeover;
 

@@ -1,11 +1,11 @@
 //! The commands of `docs/operating/migrating.md`, as they stand there.
 
-use std::{env, fs, os::unix::fs::symlink};
-
 use capwasm_testbed::{
-    assert_mentions, originals::Manager, process, release, standin::metal::SERVER_CLASS, tools,
+    assert_mentions,
+    manual::{self, Shell},
+    originals::Manager,
+    standin::metal::SERVER_CLASS,
 };
-use tempfile::TempDir;
 
 use super::*;
 
@@ -21,8 +21,13 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     let site = Site::start(&m).await;
     m.add_cluster().await;
     m.wait_running(2, &[]).await;
-    let shell = Shell::new(&m, site.reads()).await;
-    let [install, diff, versions, pause, stop, resume, hand_back] = &blocks()[..] else {
+    let shell = shell(&m, &site).await;
+    let steps = manual::blocks(
+        "operating/migrating.md",
+        "# Migrating from the original providers",
+        "sh",
+    );
+    let [install, diff, versions, pause, stop, resume, hand_back] = &steps[..] else {
         panic!("the page has other steps than this test");
     };
 
@@ -87,49 +92,16 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     assert_eq!(site.holdings().await, [""; 0]);
 }
 
-fn blocks() -> Vec<String> {
-    let page = fs::read_to_string(tools::source("docs/operating/migrating.md")).unwrap();
-    let blocks = page.split("```sh\n").skip(1);
-    Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
-}
-
 /// An administrator's shell, with the page's variables set.
-struct Shell<'a> {
-    management: &'a Management,
-    reads: String,
-    folder: TempDir,
-}
-
-impl<'a> Shell<'a> {
-    async fn new(management: &'a Management, reads: String) -> Self {
-        let folder = process::scratch("migration");
-        symlink(release::dist().await.unwrap(), folder.path().join("dist")).unwrap();
-        Self {
-            management,
-            reads,
-            folder,
-        }
-    }
-
-    async fn run(&self, script: &str) -> String {
-        let Management { backend, bed, .. } = self.management;
-        let original = backend.original();
-        let folder = self.folder.path();
-        let path = format!("{}/dist:{}", folder.display(), env::var("PATH").unwrap());
-        let mut bash = process::command("bash");
-        bash.args(["-euxo", "pipefail", "-c", script]);
-        bash.current_dir(folder).envs([
-            ("PLUGIN", backend.plugin()),
-            ("ORIGINAL", original.name),
-            ("PREFIX", original.prefix),
-            ("NAMESPACE", original.namespace),
-            ("CLUSTER", MAIN),
-            ("SEND", &self.reads),
-            ("PATH", &path),
-        ]);
-        bash.env("KUBECONFIG", bed.admin_kubeconfig());
-        bash.env("KUBECACHEDIR", folder.join("kubectl"));
-        bash.env("CAPWASM_CACHE_DIR", tools::compile_cache().unwrap());
-        process::output(bash, "").await.unwrap()
-    }
+async fn shell(m: &Management, site: &Site) -> Shell {
+    let original = m.backend.original();
+    Shell::on(&m.bed)
+        .with_dist()
+        .await
+        .set("PLUGIN", m.backend.plugin())
+        .set("ORIGINAL", original.name)
+        .set("PREFIX", original.prefix)
+        .set("NAMESPACE", original.namespace)
+        .set("CLUSTER", MAIN)
+        .set("SEND", site.reads())
 }

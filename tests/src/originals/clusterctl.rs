@@ -38,25 +38,34 @@ impl Clusterctl {
         })
     }
 
+    /// A shell script that runs clusterctl with this configuration.
+    pub fn script(&self) -> Result<String> {
+        Ok(format!(
+            r#"HOME='{home}' CLUSTERCTL_DISABLE_VERSIONCHECK=true exec '{}' "$@" --config '{home}/config.yaml'"#,
+            folder()?.join("clusterctl").display(),
+            home = self.home.path().display(),
+        ))
+    }
+
     /// Runs clusterctl, and returns what it prints.
     pub async fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String> {
-        let mut command = process::command(folder()?.join("clusterctl"));
+        let mut command = process::command("sh");
+        command.args(["-c", &self.script()?, "clusterctl"]);
         command.args(arguments).envs(variables.iter().copied());
-        command
-            .arg("--config")
-            .arg(self.home.path().join("config.yaml"));
-        command.env("HOME", self.home.path());
-        command.env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true");
         process::output(command, "").await
     }
 
-    /// Installs the originals, and whatever `more` flags name. Nothing runs yet.
-    pub async fn init(&self, cluster: &Cluster, more: &[&str]) -> Result<()> {
-        // With these CRDs in place, clusterctl assumes that cert-manager is installed.
+    /// With these CRDs in place, clusterctl assumes that cert-manager is installed.
+    pub async fn pretend_cert_manager(cluster: &Cluster) {
         for kind in ["Issuer", "Certificate"] {
             let crd = cert_manager_crd(kind).to_string();
             cluster.add_crds(&crd).await;
         }
+    }
+
+    /// Installs the originals, and whatever `more` flags name. Nothing runs yet.
+    pub async fn init(&self, cluster: &Cluster, more: &[&str]) -> Result<()> {
+        Self::pretend_cert_manager(cluster).await;
         let kubeconfig = cluster.admin_kubeconfig();
         let mut arguments = vec![
             "init".to_owned(),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::Original;
+use super::{METAL_MANAGER, Original, boot_files};
 use crate::{
     Cluster, Endpoint, Metrics, Object,
     cluster::Port,
@@ -27,6 +27,10 @@ const AS_IN_A_POD: &str = r#"
     account=/var/run/secrets/kubernetes.io/serviceaccount
     mount -t tmpfs none /var/run && mkdir -p $account && printf %s "$0" >$account/namespace &&
     exec "$@""#;
+
+/// Gives the metal manager the folders of its image, which are in its working folder.
+const WITH_BOOT_FILES: &str =
+    r#"mount --bind var/lib /var/lib && mount --bind bin /bin && exec "$@""#;
 
 /// A running manager. It has its Deployment's arguments and ServiceAccount, and serves its webhooks.
 pub struct Manager {
@@ -142,7 +146,14 @@ async fn pod_command(cluster: &Cluster, original: Original, folder: &Path) -> Re
 
     let mut command = process::command("unshare");
     command.args(["--mount", "sh", "-c", AS_IN_A_POD, original.namespace]);
-    command.arg(original.program("manager")?);
+    if original == METAL_MANAGER {
+        boot_files::write(folder)?;
+        command.current_dir(folder);
+        command.args(["sh", "-c", WITH_BOOT_FILES, "sh"]);
+        command.arg(original.program("metal-manager")?);
+    } else {
+        command.arg(original.program("manager")?);
+    }
     let arguments = container["args"].as_array().into_iter().flatten();
     command.args(arguments.filter_map(Value::as_str));
     command.env("KUBECONFIG", folder.join("kubeconfig"));

@@ -1,19 +1,22 @@
 //! The real programs that other tests replace with stand-ins, from the folder that
 //! `CAPWASM_ORIGINALS` names. `tests/README.md` has its layout.
 
+mod boot_files;
 mod clusterctl;
+mod computer;
 mod manager;
 
 use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 pub use clusterctl::Clusterctl;
+pub use computer::Computer;
 pub use manager::Manager;
 
 use crate::Backend;
 
 /// A provider, in clusterctl's sense.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Original {
     /// The flag of `clusterctl init` for its type.
     role: &'static str,
@@ -61,6 +64,29 @@ pub const IPAM: Original = Original {
     namespace: "capi-ipam-in-cluster-system",
     flags: "--health-probe-bind-address=0 --insecure-diagnostics --diagnostics-address={metrics} \
             --webhook-port={port}",
+};
+
+pub const TALOS_BOOTSTRAP: Original = Original {
+    name: "talos",
+    prefix: "cabpt",
+    namespace: "cabpt-system",
+    ..BOOTSTRAP
+};
+
+pub const TALOS_CONTROL_PLANE: Original = Original {
+    name: "talos",
+    prefix: "cacppt",
+    namespace: "cacppt-system",
+    ..CONTROL_PLANE
+};
+
+/// The second manager in Sidero's release, which the metal plugin does not replace.
+pub const METAL_MANAGER: Original = Original {
+    role: "infrastructure",
+    name: "sidero",
+    prefix: "sidero",
+    namespace: "sidero-system",
+    flags: USUAL_FLAGS,
 };
 
 impl Backend {
