@@ -79,8 +79,9 @@ class PublicClient(unittest.TestCase):
         self.finish(upid)
 
         node = api.nodes("pve3")
-        (listed,) = [it for it in node.storage.get(content="iso") if not it["shared"]]
-        storage, vm = node.storage(listed["storage"]), node.qemu(vmid)
+        listed = {it["storage"]: it["shared"] for it in node.storage.get(content="iso")}
+        self.assertEqual(listed, {"local": 0, "shared": 1})
+        storage, vm = node.storage("local"), node.qemu(vmid)
         self.upload(storage)
         (iso,) = storage.content.get(content="iso")
         self.assertEqual(iso["size"], len(IMAGE))
@@ -95,7 +96,8 @@ class PublicClient(unittest.TestCase):
         self.assertEqual(vm.agent("get-osinfo").get()["result"]["id"], "ubuntu")
         pid = vm.agent.exec.post(command="cloud-init status")["pid"]
         result = vm.agent("exec-status").get(pid=pid)
-        self.assertEqual(result["out-data"], "status: done\n")
+        # The image is no seed.
+        self.assertEqual(result["out-data"], "status: disabled\n")
 
         self.assertIn("is running", self.refusal(vm.delete).content)
         self.finish(vm.status.stop.post())
