@@ -26,7 +26,7 @@ const PARTS: &[Param] = &[
     optional("media", Type::OneOf(&["cdrom", "disk"])),
     optional("replicate", Type::Flag),
     optional("serial", Type::Text),
-    optional("size", Type::Format(properties::check_size)),
+    optional("size", Type::Pattern(properties::is_size)),
     optional("ssd", Type::Flag),
 ];
 
@@ -99,7 +99,7 @@ impl Drive {
 
     /// Whether its volume belongs to the VM, and is cloned and destroyed with it.
     pub fn is_owned(&self) -> bool {
-        self.storage().is_some() && (!self.is_cd() || self.is_cloud_init())
+        self.storage().is_some() && !self.is_iso() && (!self.is_cd() || self.is_cloud_init())
     }
 }
 

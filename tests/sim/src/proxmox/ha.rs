@@ -1,6 +1,9 @@
 //! High availability: its groups and rules, and the manager that starts and stops its VMs.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use super::{Datacenter, Guest, Power, error::Result, properties, server::State};
 
@@ -13,11 +16,23 @@ pub struct Ha {
     pub rules: BTreeMap<String, HaOptions>,
     /// Whether the manager leaves every request undone for now.
     pub is_paused: bool,
+    /// The resources that the manager has seen.
+    known: BTreeSet<u32>,
     /// Since when each VM has not been in the state that is wanted.
     due: BTreeMap<u32, Instant>,
 }
 
 impl Ha {
+    /// The state that the manager has brought about. A resource that is new to it has none.
+    pub(super) fn state_of(&self, vm: &Guest) -> Option<&'static str> {
+        self.known.get(&vm.id)?;
+        Some(match (vm.wanted_state()?, vm.power) {
+            ("disabled", Power::Stopped) => "disabled",
+            (_, Power::Stopped) => "stopped",
+            _ => "started",
+        })
+    }
+
     /// Takes a resource out of every rule, and removes the rules that it leaves empty.
     pub(super) fn purge(&mut self, sid: &str) {
         self.rules.retain(|_, rule| {
@@ -39,21 +54,16 @@ impl Guest {
             state => state,
         }
     }
-
-    /// The state that the manager reports, which is the one that it has brought about.
-    pub(super) fn ha_state(&self) -> Option<&str> {
-        Some(match (self.wanted_state()?, self.power) {
-            ("disabled", Power::Stopped) => "disabled",
-            (_, Power::Stopped) => "stopped",
-            _ => "started",
-        })
-    }
 }
 
 impl State {
     /// Starts and stops the VMs that have waited for `ha_delay`.
     pub fn run_ha_manager(&mut self) {
         let dc = &mut self.dc;
+        if !dc.ha.is_paused {
+            let resources = dc.guests.values().filter(|vm| vm.ha);
+            dc.ha.known = resources.map(|vm| vm.id).collect();
+        }
         let waiting = dc.guests.values().filter(|vm| {
             let is_up = dc.nodes.get(&vm.node).is_some_and(|node| node.online);
             let is_running = vm.power != Power::Stopped;

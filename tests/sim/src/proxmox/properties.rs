@@ -70,12 +70,10 @@ pub fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<
             } else {
                 value
             };
-            let validation = param.map_or(Err(UNKNOWN.into()), |param| param.check(value));
+            let validation = param.map_or(Err(UNKNOWN.into()), |param| param.check(key, value));
             validation.map_err(|why| format!("{key}: {why}"))?;
             if parts.insert(key, value).is_some() {
-                return Err(format!(
-                    "duplicate key in comma-separated list property: {key}"
-                ));
+                return Err(format!("{key}: duplicate key"));
             }
         }
     }
@@ -197,13 +195,27 @@ pub fn check_tags(tags: &str) -> Validation {
     require(list(tags).all(is_tag), "invalid characters in tag")
 }
 
-pub fn check_memory(option: &str) -> Validation {
-    let enough = memory_mib(option).is_some_and(|mib| mib >= 16);
-    require(enough, "current: value must be an integer of at least 16")
+pub fn check_pool(name: &str) -> Validation {
+    let refusal = format!("pool name '{name}' contains invalid characters");
+    require(is_word(name, "-_./"), &refusal)
 }
 
-/// Validates a size. A leading `+` means an increase by that much.
-pub fn check_size(size: &str) -> Validation {
-    let bytes = bytes(size.strip_prefix('+').unwrap_or(size));
-    require(bytes.is_some(), "value does not match the regex pattern")
+pub fn check_storage(name: &str) -> Validation {
+    let is_valid = is_word(name, "-_.")
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name[1..].ends_with(|c: char| c.is_ascii_alphanumeric());
+    require(
+        is_valid,
+        &format!("storage ID '{name}' contains illegal characters"),
+    )
+}
+
+pub fn check_memory(option: &str) -> Validation {
+    const MEMORY: &[Param] = &[optional("current", Type::Between(16, u32::MAX))];
+    parse(option, "current", MEMORY).map(drop)
+}
+
+/// Whether it is a size. A leading `+` means an increase by that much.
+pub fn is_size(size: &str) -> bool {
+    bytes(size.strip_prefix('+').unwrap_or(size)).is_some()
 }

@@ -21,7 +21,10 @@ pub enum Type {
     Flag,
     Between(u32, u32),
     OneOf(&'static [&'static str]),
+    Pattern(fn(&str) -> bool),
     Format(fn(&str) -> Validation),
+    /// A list of parts such as `a=1,b=2`. An error starts with the key of the part.
+    Parts(fn(&str) -> Validation),
 }
 
 pub const VMID: Type = Type::Between(100, 999_999_999);
@@ -70,7 +73,7 @@ impl Param {
         matches!(self.of, Type::Flag)
     }
 
-    pub fn check(&self, value: &str) -> Validation {
+    pub fn check(&self, name: &str, value: &str) -> Validation {
         match self.of {
             Type::Text | Type::Array => Ok(()),
             Type::Flag if matches!(value, "0" | "1") => Ok(()),
@@ -90,7 +93,12 @@ impl Param {
                 "value '{value}' does not have a value in the enumeration '{}'",
                 choices.join(", ")
             )),
-            Type::Format(check) => check(value).map_err(|why| format!("invalid format - {why}")),
+            Type::Pattern(matches) if matches(value) => Ok(()),
+            Type::Pattern(_) => Err("value does not match the regex pattern".into()),
+            Type::Format(check) => check(value).map_err(|why| format!("invalid format - {why}\n")),
+            Type::Parts(check) => {
+                check(value).map_err(|why| format!("invalid format - format error\n{name}.{why}\n"))
+            }
         }
     }
 }
@@ -100,7 +108,7 @@ pub fn verify(schema: &[Param], params: &Params) -> Result<()> {
     for (name, values) in &params.values {
         let validation = match (schema.iter().find(|it| it.is_called(name)), &values[..]) {
             (None, _) => Err(UNKNOWN.into()),
-            (Some(param), [value]) => param.check(value),
+            (Some(param), [value]) => param.check(name, value),
             (Some(param), _) if matches!(param.of, Type::Array) => Ok(()),
             _ => Err("type check failed - got ARRAY".into()),
         };

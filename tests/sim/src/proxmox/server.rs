@@ -197,7 +197,7 @@ impl Server {
         let _worker = self.worker(endpoint, &node).await;
         endpoint.verify(params)?;
         let at_once = endpoint.works_at_once(caller.release);
-        if at_once {
+        if endpoint.waits_for_lock(caller.release) {
             tasks::await_lock(&self.state, params.id("vmid"), usize::MAX).await?;
         }
 

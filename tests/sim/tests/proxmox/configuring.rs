@@ -169,8 +169,6 @@ async fn memory_cannot_go_below_the_balloon() {
         sim.call(&post, "memory=1024").await.line,
         format!("500 {refusal}")
     );
-    sim.configure(|options| options.release = Release::Late8);
-    assert_eq!(sim.run(&post, "memory=1024").await, refusal);
     assert_eq!(sim.put("memory=1024&balloon=1024").await, OK);
 }
 

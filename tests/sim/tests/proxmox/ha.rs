@@ -30,7 +30,13 @@ async fn starting_and_stopping_only_file_a_request() {
 #[tokio::test]
 async fn the_manager_starts_a_new_resource_and_leaves_a_removed_one_alone() {
     let sim = Sim::with_vm().await;
+    sim.edit(|dc| dc.ha.is_paused = true);
     sim.call(ADD, "sid=200").await.data();
+    assert_eq!(
+        status(&sim).await["ha"],
+        json!({"managed": 1, "state": null})
+    );
+    sim.edit(|dc| dc.ha.is_paused = false);
     assert_eq!(
         status(&sim).await["ha"],
         json!({"managed": 1, "state": "started"})
@@ -104,7 +110,7 @@ async fn a_rule_needs_resources_that_no_other_places_and_goes_with_the_last() {
     assert!(add("one").await.ends_with("unmanaged resource(s) vm:200."));
     sim.call(ADD, "sid=vm:200&state=stopped").await.data();
     assert_eq!(add("one").await, "200 OK");
-    assert_eq!(add("two").await, "400 Rule 'two' is invalid.");
+    assert!(add("two").await.ends_with("400 Rule 'two' is invalid."));
     assert_eq!(
         sim.get("/cluster/ha/rules?resource=vm:200").await.data()[0]["strict"],
         1

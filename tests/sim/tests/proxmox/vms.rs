@@ -26,6 +26,8 @@ async fn a_disk_only_grows_and_old_servers_grow_it_at_once() {
 #[tokio::test]
 async fn power_changes_fail_inside_their_tasks() {
     let sim = Sim::with_vm().await;
+    let resume = sim.call(&format!("POST {VM}/status/resume"), "").await;
+    assert_eq!(resume.line, "500 VM 200 not running");
     assert_eq!(sim.power("start").await, "OK");
     assert_eq!(sim.power("start").await, "VM 200 already running");
 
@@ -60,6 +62,13 @@ async fn a_running_task_keeps_others_from_its_vm() {
     );
     let change = sim.call(&format!("PUT {VM}/config"), "cores=4").await;
     assert_eq!(change.line, format!("500 {timeout}"));
+    let post = format!("POST {VM}/config");
+    assert_eq!(sim.run(&post, "cores=4").await, timeout);
+    sim.configure(|options| options.release = Release::Late8);
+    assert_eq!(
+        sim.call(&post, "cores=4").await.line,
+        format!("500 {timeout}")
+    );
 }
 
 #[tokio::test]

@@ -19,9 +19,9 @@ pub const PARAMS: &[Param] = &[
     optional("format", drive::FORMATS),
     optional("full", Type::Flag),
     optional("name", Type::Format(properties::check_name)),
-    optional("pool", Type::Text),
+    optional("pool", Type::Format(properties::check_pool)),
     optional("snapname", Type::Text),
-    optional("storage", Type::Text),
+    optional("storage", Type::Format(properties::check_storage)),
     optional("target", Type::Text),
 ];
 

@@ -18,7 +18,7 @@ pub const GET: &[Param] = &[
 ];
 pub const RESIZE: &[Param] = &[
     required("disk", Type::Text),
-    required("size", Type::Format(properties::check_size)),
+    required("size", Type::Pattern(properties::is_size)),
     optional("digest", Type::Text),
 ];
 

@@ -155,10 +155,13 @@ fn store(cx: &mut Context, mut rule: HaOptions, failed: &str) -> Result<Answer> 
         )?;
     }
     if let Some(why) = conflict(dc, name, &rule, is_for_nodes) {
-        return Err(Error {
-            phrase: format!("Rule '{name}' is invalid."),
-            ..Error::parameter("resources", why)
-        });
+        let text = format!("{failed}: 400 Rule '{name}' is invalid.\nresources: {why}");
+        return Err(Error::failed(text));
+    }
+    for option in ["nodes", "resources"] {
+        let sorted = Vec::from_iter(items(&rule, option)).join(",");
+        rule.entry(option.into())
+            .and_modify(|value| *value = sorted);
     }
     cx.state.dc.ha.rules.insert(name.into(), rule);
     data(Value::Null)

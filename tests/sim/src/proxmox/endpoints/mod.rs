@@ -157,6 +157,11 @@ impl Endpoint {
         self.route == "PUT V/config" || (self.command == "resize" && release == Release::Old)
     }
 
+    /// Whether the call itself waits for the VM's lock file.
+    pub fn waits_for_lock(&self, release: Release) -> bool {
+        self.works_at_once(release) || (self.command == "set-config" && release < Release::New)
+    }
+
     pub fn verify(&self, params: &Params) -> Result<()> {
         let in_path = self.segments().filter_map(variable).map(|name| match name {
             "vmid" => required(name, VMID),

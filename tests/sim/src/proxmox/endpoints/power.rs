@@ -27,8 +27,8 @@ pub fn status(cx: &mut Context) -> Result<Answer> {
         Power::Running => "running",
         Power::Paused => "paused",
     });
-    status["ha"] = match vm.ha_state() {
-        Some(state) => json!({ "managed": 1, "state": state }),
+    status["ha"] = match vm.wanted_state() {
+        Some(_) => json!({ "managed": 1, "state": cx.dc().ha.state_of(vm) }),
         None => json!({ "managed": 0 }),
     };
     if vm.has_agent_channel() {
@@ -63,11 +63,10 @@ pub fn resume(cx: &mut Context) -> Result<Answer> {
     if cx.vm().is_ok_and(Guest::is_hibernated) {
         return cx.change_vm("qmresume", Guest::start);
     }
+    let stopped = format!("VM {} not running", cx.params.id("vmid"));
+    ensure(cx.vm().is_ok_and(|vm| vm.power != Power::Stopped), &stopped)?;
     cx.change_vm("qmresume", |vm, _| {
-        ensure(
-            vm.power != Power::Stopped,
-            format!("VM {} not running", vm.id),
-        )?;
+        ensure(vm.power != Power::Stopped, stopped)?;
         vm.power = Power::Running;
         vm.ensure_unlocked()
     })

@@ -46,8 +46,14 @@ fn guest_entry(cx: &Context, guest: &Guest) -> Value {
     if let Some(pool) = pool.filter(|it| cx.may(&format!("/pool/{it}"), "Pool.Audit")) {
         entry["pool"] = json!(pool);
     }
-    if guest.ha {
-        entry["hastate"] = json!(guest.ha_state().unwrap_or("ignored"));
+    let configured = guest.ha_options.get("state").filter(|_| guest.ha);
+    if let Some(state) = cx
+        .dc()
+        .ha
+        .state_of(guest)
+        .or(configured.map(String::as_str))
+    {
+        entry["hastate"] = json!(state);
     }
     entry
 }

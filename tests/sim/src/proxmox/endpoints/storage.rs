@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::context::{Answer, Context, data};
 use crate::proxmox::{
+    Release,
     error::{Error, Result, ensure},
     schema::{Param, Type, optional},
     tasks::Work,
@@ -115,7 +116,12 @@ pub fn volume(cx: &mut Context) -> Result<Answer> {
     let (name, volume) = volume_in(cx)?;
     cx.require_iso_access(name)?;
     cx.dc().active_storage(cx.node, name)?;
-    let missing = || Error::failed(format!("volume_size_info on '{volume}' failed - no format"));
+    let why = if cx.release() < Release::Late8 {
+        ""
+    } else {
+        " - no format"
+    };
+    let missing = || Error::failed(format!("volume_size_info on '{volume}' failed{why}"));
     let iso = cx.dc().iso(cx.node, &volume).ok_or_else(missing)?;
     let path = format!("/var/lib/vz/template/iso/{}", iso.name);
     let size = iso.bytes.len();

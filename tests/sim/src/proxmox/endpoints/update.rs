@@ -31,20 +31,20 @@ pub const PARAMS: &[Param] = &[
     optional("boot", Type::Text),
     optional("cores", Type::Between(1, u32::MAX)),
     optional("description", Type::Text),
-    numbered("ide", 4, Type::Format(|it| drive::check(it, "iothread"))),
+    numbered("ide", 4, Type::Parts(|it| drive::check(it, "iothread"))),
     optional("machine", Type::Text),
-    optional("memory", Type::Format(properties::check_memory)),
+    optional("memory", Type::Parts(properties::check_memory)),
     optional("name", Type::Format(properties::check_name)),
-    numbered("net", 32, Type::Format(|it| properties::nic(it).map(drop))),
+    numbered("net", 32, Type::Parts(|it| properties::nic(it).map(drop))),
     optional("onboot", Type::Flag),
     optional("protection", Type::Flag),
-    numbered("sata", 6, Type::Format(|it| drive::check(it, "iothread"))),
-    numbered("scsi", 31, Type::Format(|it| drive::check(it, ""))),
+    numbered("sata", 6, Type::Parts(|it| drive::check(it, "iothread"))),
+    numbered("scsi", 31, Type::Parts(|it| drive::check(it, ""))),
     optional("scsihw", Type::OneOf(SCSI_CONTROLLERS)),
     optional("sockets", Type::Between(1, u32::MAX)),
     optional("tags", Type::Format(properties::check_tags)),
     numbered("unused", 255, Type::Text),
-    numbered("virtio", 16, Type::Format(|it| drive::check(it, "ssd"))),
+    numbered("virtio", 16, Type::Parts(|it| drive::check(it, "ssd"))),
 ];
 
 const NOT_OPTIONS: [&str; 5] = ["node", "vmid", "delete", "digest", "revert"];
@@ -69,10 +69,7 @@ pub fn set(cx: &mut Context) -> Result<Answer> {
     };
     ensure(!update.changed().is_empty(), "no options specified")?;
     update.check_request(cx)?;
-    // Earlier releases leave this to the task.
-    if cx.release() == Release::New {
-        update.check_vm(cx.vm()?)?;
-    }
+    update.check_vm(cx.vm()?)?;
     cx.vm_task("qmconfig", move |dc, mut vm| {
         let result = update.run(dc, &mut vm);
         dc.guests.insert(vm.id, vm);
@@ -128,7 +125,8 @@ impl Update {
             if drive.is_cd() && option.starts_with("virtio") {
                 return Err(Error::parameter(option, "unable to parse drive options"));
             }
-            if drive.is_iso() && !drive.is_cd() {
+            // Earlier releases attach the ISO as a hard disk.
+            if drive.is_iso() && !drive.is_cd() && cx.release() >= Release::Late8 {
                 let text = "explicit 'media=cdrom' is required for iso images";
                 return Err(Error::parameter(option, text));
             }
