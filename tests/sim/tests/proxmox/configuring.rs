@@ -187,3 +187,12 @@ async fn protection_guards_drives_even_from_the_request_that_clears_it() {
         [false; 2]
     );
 }
+
+#[tokio::test]
+async fn more_vcpus_than_cores_are_stored_and_fail_the_start() {
+    let sim = Sim::with_vm().await;
+    assert_eq!(sim.put("vcpus=4").await, OK);
+    assert!(sim.power("start").await.starts_with("start failed"));
+    assert_eq!(sim.put("sockets=2").await, OK);
+    assert_eq!(sim.power("start").await, "OK");
+}

@@ -22,7 +22,7 @@ pub const RESIZE: &[Param] = &[
     optional("digest", Type::Text),
 ];
 
-const NUMBERS: [&str; 7] = [
+const NUMBERS: [&str; 8] = [
     "balloon",
     "cores",
     "numa",
@@ -30,6 +30,7 @@ const NUMBERS: [&str; 7] = [
     "protection",
     "sockets",
     "template",
+    "vcpus",
 ];
 
 /// Returns the options, by default as they will be once the pending changes are applied.

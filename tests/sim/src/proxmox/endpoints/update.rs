@@ -44,6 +44,7 @@ pub const PARAMS: &[Param] = &[
     optional("sockets", Type::Between(1, u32::MAX)),
     optional("tags", Type::Format(properties::check_tags)),
     numbered("unused", 255, Type::Text),
+    optional("vcpus", Type::Between(1, u32::MAX)),
     numbered("virtio", 16, Type::Parts(|it| drive::check(it, "ssd"))),
 ];
 
@@ -98,7 +99,7 @@ fn privilege_for(option: &str) -> Option<&'static str> {
     Some(match family(option) {
         "tags" | "unused" => return None,
         _ if is_drive(option) => return None,
-        "cores" | "sockets" => "VM.Config.CPU",
+        "cores" | "sockets" | "vcpus" => "VM.Config.CPU",
         "balloon" | "memory" => "VM.Config.Memory",
         "machine" | "scsihw" => "VM.Config.HWType",
         "boot" => "VM.Config.Disk",

@@ -13,7 +13,7 @@ pub use self::{
 };
 use super::{
     Datacenter, Guest, Iso, Power,
-    error::{Error, Result, ensure},
+    error::{Result, ensure},
     properties,
 };
 
@@ -94,18 +94,16 @@ impl Guest {
             self.apply_pending();
         }
         let mut iso = None;
-        for (option, drive) in self.drives() {
+        for (_, drive) in self.drives() {
             if let Some(storage) = drive.storage() {
                 dc.active_storage(&self.node, storage)?;
             }
             if drive.is_iso() {
                 iso.get_or_insert(dc.existing_iso(&self.node, &drive.file)?.clone());
             }
-            // ARM's machine type has no IDE bus. Only the task's log says so.
-            if option.starts_with("ide") && self.is_arm(dc) {
-                return Err(Error::failed("start failed: QEMU exited with code 1"));
-            }
         }
+        // Only the task's log has the reason.
+        ensure(self.suits_qemu(dc), "start failed: QEMU exited with code 1")?;
         self.boots.push(Boot {
             config: self.config.clone(),
             iso,
@@ -134,6 +132,17 @@ impl Guest {
             Some(arch) => arch == "aarch64",
             None => dc.nodes.get(&self.node).is_some_and(|node| node.is_arm),
         }
+    }
+
+    /// ARM's machine type has no IDE bus, and no machine has more CPUs than its sockets hold.
+    fn suits_qemu(&self, dc: &Datacenter) -> bool {
+        let count = |option| {
+            self.get(option)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(1_u64)
+        };
+        let has_ide = self.drives().any(|(option, _)| option.starts_with("ide"));
+        !(has_ide && self.is_arm(dc)) && count("vcpus") <= count("sockets") * count("cores")
     }
 
     /// Whether the kernel has a driver for a drive such as `ide0`.
