@@ -123,3 +123,20 @@ async fn a_rule_needs_resources_that_no_other_places_and_goes_with_the_last() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_change_of_a_rule_or_a_resource_refuses_a_stale_digest() {
+    let sim = Sim::with_vm().await;
+    sim.call(ADD, "sid=vm:200").await.data();
+    sim.call(ADD_RULE, &format!("rule=own&{RULE}")).await.data();
+    for (path, form) in [
+        ("/cluster/ha/rules/own", "type=node-affinity&nodes=pve3"),
+        ("/cluster/ha/resources/vm:200", "state=ignored"),
+    ] {
+        let digest = sim.get(path).await.data()["digest"].take();
+        let form = format!("{form}&digest={}", digest.as_str().unwrap());
+        let change = async || sim.call(&format!("PUT {path}"), &form).await.line;
+        assert_eq!(change().await, "200 OK");
+        assert!(change().await.contains("detected modified configuration"));
+    }
+}

@@ -1,5 +1,7 @@
 //! Endpoints for HA resources.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::context::{Answer, Context, data};
@@ -38,14 +40,34 @@ pub fn entry(options: &HaOptions, mut fields: Value) -> Value {
             _ => json!(value),
         };
     }
-    fields["digest"] = json!(properties::sha1(&fields.to_string()));
     fields
 }
 
-/// The call's parameters, but for the one that names the entry.
+/// The digest of a file, which changes with any of its entries.
+pub fn digest(entries: &BTreeMap<String, HaOptions>) -> String {
+    properties::sha1(&json!(entries).to_string())
+}
+
+/// Fails if the call has a digest other than the file's. `failed` starts the error's text.
+pub fn ensure_unchanged(
+    cx: &Context,
+    entries: &BTreeMap<String, HaOptions>,
+    failed: &str,
+) -> Result<()> {
+    ensure(
+        cx.params
+            .text("digest")
+            .is_none_or(|given| given == digest(entries)),
+        format!(
+            "{failed}: detected modified configuration - file changed by other user? Try again."
+        ),
+    )
+}
+
+/// The call's parameters, but for the digest and the one that names the entry.
 pub fn options(cx: &Context, key: &str) -> HaOptions {
     let mut options = cx.params.flattened();
-    options.remove(key);
+    options.retain(|name, _| name != key && name != "digest");
     options
 }
 
@@ -71,20 +93,32 @@ fn sid(cx: &Context) -> String {
     format!("{prefix}{sid}")
 }
 
-fn describe(vm: &Guest) -> Value {
+fn resources(dc: &Datacenter) -> BTreeMap<String, HaOptions> {
+    let vms = dc.guests.values().filter(|guest| guest.ha);
+    vms.map(|vm| (vm.id.to_string(), vm.ha_options.clone()))
+        .collect()
+}
+
+fn describe(dc: &Datacenter, vm: &Guest) -> Value {
     let sid = format!("vm:{}", vm.id);
-    entry(&vm.ha_options, json!({ "sid": sid, "type": "vm" }))
+    entry(
+        &vm.ha_options,
+        json!({ "sid": sid, "type": "vm", "digest": digest(&resources(dc)) }),
+    )
 }
 
 pub fn list(cx: &mut Context) -> Result<Answer> {
-    let resources = cx.dc().guests.values().filter(|guest| guest.ha);
-    data(Value::from_iter(resources.map(describe)))
+    let vms = cx.dc().guests.values().filter(|guest| guest.ha);
+    data(Value::from_iter(vms.map(|vm| describe(cx.dc(), vm))))
 }
 
 pub fn get(cx: &mut Context) -> Result<Answer> {
     let sid = sid(cx);
     let missing = || Error::failed(format!("no such resource '{sid}'"));
-    data(describe(resource(cx.dc(), &sid).ok_or_else(missing)?))
+    data(describe(
+        cx.dc(),
+        resource(cx.dc(), &sid).ok_or_else(missing)?,
+    ))
 }
 
 fn ensure_groups_exist(cx: &Context) -> Result<()> {
@@ -115,7 +149,9 @@ pub fn set(cx: &mut Context) -> Result<Answer> {
         let missing = format!("HA group '{group}' does not exist");
         ensure(cx.dc().ha.groups.contains_key(group), missing)?;
     }
-    let missing = || Error::failed(format!("update resource failed: no such resource '{sid}'"));
+    let failed = "update resource failed";
+    ensure_unchanged(cx, &resources(cx.dc()), failed)?;
+    let missing = || Error::failed(format!("{failed}: no such resource '{sid}'"));
     let id = resource(cx.dc(), &sid).ok_or_else(missing)?.id;
     let options = options(cx, "sid");
     cx.state.dc.guest_mut(id).ha_options.extend(options);

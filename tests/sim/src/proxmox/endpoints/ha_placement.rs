@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     context::{Answer, Context, data},
-    ha::{entry, has_migrated, options, resource},
+    ha::{digest, ensure_unchanged, entry, has_migrated, options, resource},
 };
 use crate::proxmox::{
     Datacenter, HaOptions,
@@ -50,7 +50,10 @@ pub fn groups(cx: &mut Context) -> Result<Answer> {
     ensure_groups_remain(cx, "index groups")?;
     let groups = cx.dc().ha.groups.iter();
     data(Value::from_iter(groups.map(|(name, group)| {
-        entry(group, json!({ "group": name, "type": "group" }))
+        entry(
+            group,
+            json!({ "group": name, "type": "group", "digest": digest(&cx.dc().ha.groups) }),
+        )
     })))
 }
 
@@ -84,6 +87,13 @@ fn items<'a>(rule: &'a HaOptions, option: &str) -> BTreeSet<&'a str> {
     properties::list(rule.get(option).map_or("", String::as_str)).collect()
 }
 
+fn describe(dc: &Datacenter, name: &str, rule: &HaOptions) -> Value {
+    entry(
+        rule,
+        json!({ "rule": name, "digest": digest(&dc.ha.rules) }),
+    )
+}
+
 pub fn rules(cx: &mut Context) -> Result<Answer> {
     let rules = cx.dc().ha.rules.iter().filter(|(_, rule)| {
         let has = |param, option| {
@@ -91,7 +101,7 @@ pub fn rules(cx: &mut Context) -> Result<Answer> {
         };
         has("type", "type") && has("resource", "resources")
     });
-    let entries = rules.map(|(name, rule)| entry(rule, json!({ "rule": name })));
+    let entries = rules.map(|(name, rule)| describe(cx.dc(), name, rule));
     data(Value::from_iter(entries))
 }
 
@@ -99,7 +109,7 @@ pub fn rule(cx: &mut Context) -> Result<Answer> {
     let name = cx.params.required("rule");
     let missing = || Error::failed(format!("no such ha rule '{name}'"));
     let rule = cx.dc().ha.rules.get(name).ok_or_else(missing)?;
-    data(entry(rule, json!({ "rule": name })))
+    data(describe(cx.dc(), name, rule))
 }
 
 pub fn add_rule(cx: &mut Context) -> Result<Answer> {
@@ -119,6 +129,7 @@ pub fn add_rule(cx: &mut Context) -> Result<Answer> {
 pub fn set_rule(cx: &mut Context) -> Result<Answer> {
     let name = cx.params.required("rule");
     let failed = "update HA rules failed";
+    ensure_unchanged(cx, &cx.dc().ha.rules, failed)?;
     let missing = || Error::failed(format!("{failed}: HA rule '{name}' does not exist"));
     let old = cx.dc().ha.rules.get(name).ok_or_else(missing)?.clone();
     store(cx, old, failed)

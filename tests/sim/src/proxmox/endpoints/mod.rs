@@ -24,7 +24,7 @@ use super::{
     access::Caller,
     error::{Error, Result},
     params::Params,
-    schema::{self, Param, Type, VMID, required},
+    schema::{self, Param, Type, VMID, optional, required},
 };
 
 type Handler = fn(&mut Context) -> Result<Answer>;
@@ -167,7 +167,12 @@ impl Endpoint {
             "vmid" => required(name, VMID),
             _ => required(name, Type::Text),
         });
-        let all = Vec::from_iter(in_path.chain(self.params.iter().copied()));
+        // A change of an HA entry takes what its creation does, and a digest.
+        let digest = self
+            .command
+            .starts_with("ha-set")
+            .then_some(optional("digest", Type::Text));
+        let all = Vec::from_iter(in_path.chain(digest).chain(self.params.iter().copied()));
         schema::verify(&all, params)
     }
 
