@@ -2,18 +2,13 @@
 
 use capwasm_sdk::capi;
 use capwasm_sdk::kube::{Api, Object, Resource};
-use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
+use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 
 use crate::kinds::{CloudStackCluster, FailureDomain, FailureDomainSpec, Readiness};
-use crate::{cluster_objects, names};
+use crate::{cluster_objects, mirror, names};
 
 impl Controller for CloudStackCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
-        if cluster.spec.sync_with_acs {
-            let message = "syncWithACS is ignored: the cluster is not mirrored in CloudStack";
-            runtime::event(EventType::Warning, "Unsupported", message);
-        }
         let name = cluster_objects::cluster_name(&cluster.metadata);
         pass::set_failure_domains(cluster.spec.domains().map(|spec| published(spec, name)))?;
 
@@ -43,14 +38,29 @@ impl Controller for CloudStackCluster {
         domains.retain(|domain| !(cluster.status.ready && domain.metadata.is_deleting()));
         let is_ready =
             |domain: &&Object<FailureDomain>| domain.status.ready && !domain.metadata.is_deleting();
-        match domains.iter().find(|domain| !is_ready(domain)) {
-            Some(domain) => Ok(wait_for(domain)),
-            None => pass::set_provisioned().map(Done),
+        if let Some(domain) = domains.iter().find(|domain| !is_ready(domain)) {
+            return Ok(wait_for(domain));
         }
+        pass::set_provisioned()?;
+        domains
+            .first()
+            .map_or(Ok(Done(())), |first| mirror::ensure(cluster, first))
     }
 
     fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        let finalizer = names::MIRROR_CLUSTER_FINALIZER;
+        ready!(mirror::drop_finalizer(
+            Self::KIND,
+            &cluster.metadata,
+            finalizer
+        )?);
         let domains = domains(cluster)?;
+        // The failure domains are gone already if their namespace is being deleted.
+        let listed = cluster.spec.domains().next();
+        let listed = listed.map(|spec| new_domain(cluster, spec));
+        if let Some(first) = domains.first().or(listed.as_ref()) {
+            ready!(mirror::delete(cluster, first)?);
+        }
         for domain in &domains {
             cluster_objects::delete(FailureDomain::KIND, &domain.metadata)?;
         }
@@ -79,18 +89,29 @@ fn published(spec: &FailureDomainSpec, cluster_name: &str) -> capi::FailureDomai
         .attribute("MetaHashName", object)
 }
 
-fn create(
+fn new_domain(
     cluster: &Object<CloudStackCluster>,
     spec: &FailureDomainSpec,
-) -> Result<Object<FailureDomain>> {
+) -> Object<FailureDomain> {
     let cluster_name = cluster_objects::cluster_name(&cluster.metadata);
     let body = FailureDomain {
         spec: spec.clone(),
         status: Readiness::default(),
     };
     let mut domain = Object::new(names::failure_domain(&spec.name, cluster_name), body);
+    domain
+        .metadata
+        .namespace
+        .clone_from(&cluster.metadata.namespace);
     cluster.adopt(&mut domain.metadata);
-    let created = Api::new().create(&domain);
+    domain
+}
+
+fn create(
+    cluster: &Object<CloudStackCluster>,
+    spec: &FailureDomainSpec,
+) -> Result<Object<FailureDomain>> {
+    let created = Api::new().create(&new_domain(cluster, spec));
     created.map_err(|error| error.context(format_args!("failure domain {}", spec.name)))
 }
 

@@ -15,6 +15,8 @@ use crate::kinds::{
 };
 use crate::{account_check, jobs, names};
 
+const API_SERVER_PORT: &str = "spec.clusterNetwork.apiServerPort";
+
 /// The subject's Cluster, and its CloudStackCluster.
 pub struct Clusters {
     pub core: Object<capi::Cluster>,
@@ -23,16 +25,26 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn read() -> Result<Progress<Self>> {
-        let Some(core) = capi::cluster(&[])? else {
+        let Some(core) = capi::cluster(&[API_SERVER_PORT])? else {
             return Ok(wait("WaitingForCluster").because("the Cluster does not exist"));
         };
         let name = core.infrastructure_name(&CloudStackCluster::KIND);
-        let clusters = Api::new().fields(["metadata.deletionTimestamp", "spec", "status.ready"]);
+        let clusters = Api::new().fields([
+            "metadata.deletionTimestamp",
+            "spec",
+            "status.ready",
+            "status.cloudStackClusterId",
+        ]);
         Ok(match name.map(|name| clusters.get(name)).transpose()? {
             Some(Some(infra)) => Done(Self { core, infra }),
             _ => wait("WaitingForCluster")
                 .because("the Cluster's infrastructureRef leads to no CloudStackCluster"),
         })
+    }
+
+    /// Returns the port on which the API servers listen, if the Cluster sets one.
+    pub fn api_server_port(&self) -> Option<u64> {
+        self.core.field(API_SERVER_PORT)?.as_u64()
     }
 }
 

@@ -6,8 +6,9 @@
 
 use capwasm_sdk::operation::{Accepted, Operation, Request, State};
 use capwasm_sdk::prelude::*;
+use capwasm_sdk::runtime;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cloud::{Call, Cloud, failure};
 use crate::{account_check, last_call, settings};
@@ -123,6 +124,35 @@ fn send<T>(request: Request, cloud: &Cloud, step: &str, call: &Call) -> Result<P
         accepted.map_err(|error| error.context(format_args!("cannot {step}")))
     })?);
     look_again(format!("CloudStack was asked to {step}"))
+}
+
+/// Holds back a step that CloudStack has just refused with `error`, as if its job had failed.
+pub fn hold_back(step: &str, error: &Error) -> Result<()> {
+    let message = error
+        .to_string()
+        .replacen(&format!("cannot {step}: "), "", 1);
+    operation::restore(&serde_json::from_value(json!({
+        "name": step,
+        "state": State::Failed,
+        "startedMs": runtime::now().as_millis() as u64,
+        "repeatable": false,
+        "expired": false,
+        "reason": error.reason(),
+        "message": message,
+    }))?)
+}
+
+/// Returns the result of a call that removes or restores something during a deletion. If the user's
+/// role lacks the command, this warns that `what` is left to the user, and lets the deletion go on.
+pub fn if_allowed(what: &str, result: Result<Progress>) -> Result<Progress> {
+    match result {
+        Err(error) if failure::is_not_allowed(&error) => {
+            let message = format!("{what} by hand, as the user's role does not allow it: {error}");
+            runtime::event(runtime::EventType::Warning, "LeftAlone", &message);
+            Ok(Done(()))
+        }
+        result => result,
+    }
 }
 
 fn accepted(call: &Call, reply: &Value) -> Result<Accepted> {

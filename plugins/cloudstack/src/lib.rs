@@ -19,6 +19,7 @@ mod kinds;
 mod last_call;
 mod machine;
 mod mark;
+mod mirror;
 mod names;
 mod network;
 mod settings;

@@ -6,6 +6,8 @@ use regex_lite::Regex;
 /// The label on a CloudStackMachine that holds the name of its CloudStackFailureDomain.
 pub const DOMAIN_LABEL: &str = "cloudstackfailuredomain.infrastructure.cluster.x-k8s.io/name";
 pub const GROUP_FINALIZER: &str = "affinitygroup.infrastructure.cluster.x-k8s.io";
+pub const MIRROR_CLUSTER_FINALIZER: &str = "ckscluster.infrastructure.cluster.x-k8s.io";
+pub const MIRROR_MACHINE_FINALIZER: &str = "cksMachine.infrastructure.cluster.x-k8s.io";
 pub const PROVIDER_ID_PREFIX: &str = "cloudstack:///";
 pub const CREATED_TAG: &str = "created_by_CAPC";
 pub const CLUSTER_TAG_PREFIX: &str = "CAPC_cluster_";

@@ -84,6 +84,9 @@ async fn each_failure_domain_acts_as_its_own_user(flavour: Flavour) {
         let callers = Vec::from_iter(calls.into_iter().flat_map(|call| call.caller));
         assert_eq!(callers, [*destroyer]);
     }
+    // An ordinary user may not expunge.
+    assert_eq!(w.vm_names(), ["solo"]);
+    w.sim.edit(Cloud::clean_up);
     assert_eq!(w.sim.cloud().holdings(), before);
 }
 

@@ -14,6 +14,7 @@ mod groups;
 mod identities;
 mod inputs;
 mod lifecycle;
+mod mirror;
 mod moving;
 mod network_kinds;
 mod networks;

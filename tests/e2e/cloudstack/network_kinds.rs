@@ -17,8 +17,13 @@ async fn the_offering_decides_on_the_address_and_the_egress_rules(flavour: Flavo
         .await;
     w.wait_ready("control-0").await;
 
-    let cloud = w.sim.cloud();
+    let mut cloud = w.sim.cloud();
     assert!(only(isolated_networks(&cloud)).routed);
+    let incoming = cloud.firewall_rules.pop().unwrap();
+    assert_eq!(
+        (&*incoming.traffic_type, incoming.ports),
+        ("Ingress", Some((6443, 6443)))
+    );
     assert_egress_is_open(&cloud, true);
     assert_eq!(cloud.holdings().addresses, []);
     assert_eq!(cloud.balancer_rules, []);

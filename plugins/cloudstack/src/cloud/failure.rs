@@ -74,6 +74,11 @@ pub fn is_unknown_id(error: &Error, id: &str) -> bool {
         && message_contains(error, id)
 }
 
+/// Whether the user's role lacks the command.
+pub fn is_not_allowed(error: &Error) -> bool {
+    error.status() == Some(432)
+}
+
 pub fn is_duplicate_rule(error: &Error) -> bool {
     message_contains(error, "there is already") || message_contains(error, "conflicts with")
 }

@@ -4,7 +4,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, shared};
 use serde::{Deserialize, Serialize};
 
 use super::lookup::{choose, not_found, same_name};
-use super::response_types::{Account, Domain, Item, Project, User};
+use super::response_types::{Account, Domain, Item, Owner, Project, User};
 use super::{Call, Keys, Session, client_config};
 use crate::kinds::FailureDomainSpec;
 
@@ -83,6 +83,13 @@ impl Identity {
         session
     }
 
+    /// Whether a resource belongs to the project, or else to the account.
+    pub fn owns(&self, owner: &Owner) -> bool {
+        let is_account =
+            same_name(&owner.account, &self.account) && owner.domainid == self.domain_id;
+        owner.projectid == self.project_id && (is_account || !self.project_id.is_empty())
+    }
+
     /// Identifies the owner of the VMs that this identity sees: the project, or else the account.
     pub fn owner(&self) -> String {
         match &*self.project_id {
@@ -135,7 +142,7 @@ fn keys_of(secret: &Session, account: &str, domain_id: &str) -> Result<Keys> {
 
     let query = list_all::<User>().with("domainid", domain_id);
     for user in secret.list::<User>(&query.with("account", &found.name), User::KEY)? {
-        if user.account != found.name || user.domainid != domain_id {
+        if user.account != found.name || user.domainid != domain_id || user.state != "enabled" {
             continue;
         }
         let reply = secret.read(&Call::new("getUserKeys").with("id", user.id))?;
@@ -144,7 +151,7 @@ fn keys_of(secret: &Session, account: &str, domain_id: &str) -> Result<Keys> {
             return Ok(keys);
         }
     }
-    let message = format!("no user of account {account} has API keys");
+    let message = format!("no enabled user of account {account} has API keys");
     Err(Error::new("AccountWithoutKeys", message))
 }
 

@@ -8,7 +8,7 @@ use capwasm_sdk::{Error, Result};
 use super::response_types::{Item, Network, Vm, Volume, Vpc};
 use super::tenancy::{LookupBy, Tagged};
 use super::{Call, Cloud, failure};
-use crate::kinds::{Reference, VpcSpec};
+use crate::kinds::Reference;
 
 /// The reason for a name or an ID that matches nothing.
 pub const NOT_FOUND: &str = "NotFound";
@@ -88,23 +88,36 @@ impl Cloud {
         })
     }
 
-    /// Finds a network by its ID, or else by its name within the zone and the VPC, if one is given.
-    /// Networks of other namespaces are never returned.
+    /// Finds a failure domain's network by its ID, or else by its name within the zone and the VPC,
+    /// if one is given. An administrator is shown the networks of its whole domain, so a name never
+    /// leads to another owner's isolated network.
     pub fn network(&self, vpc: &str, id: &str, name: &str) -> Result<Option<Network>> {
+        self.network_where(id, name, |it| {
+            (vpc.is_empty() || it.vpcid == vpc)
+                && (it.r#type != "Isolated" || self.identity.owns(&it.owner))
+        })
+    }
+
+    /// Finds a network by its ID, or else by its name among those of the zone that `fits` accepts.
+    /// Networks of other namespaces are never returned.
+    pub fn network_where(
+        &self,
+        id: &str,
+        name: &str,
+        fits: impl Fn(&Network) -> bool,
+    ) -> Result<Option<Network>> {
         if id.is_empty() && name.is_empty() {
             let message = "the network has neither an ID nor a name";
             return Err(Error::no_retry("InvalidSpec", message));
         }
         // Older servers ignore `name`.
-        self.usable(id, name, "keyword", |it: &Network| {
-            vpc.is_empty() || it.vpcid == vpc
-        })
+        self.usable(id, name, "keyword", fits)
     }
 
     /// Finds a VPC by its ID, or else by its name within the zone. VPCs of other namespaces are
     /// never returned.
-    pub fn vpc(&self, spec: &VpcSpec) -> Result<Option<Vpc>> {
-        self.usable(&spec.id, &spec.name, "name", |_| true)
+    pub fn vpc(&self, id: &str, name: &str) -> Result<Option<Vpc>> {
+        self.usable(id, name, "name", |_| true)
     }
 
     /// Finds a resource that the namespace may use. `parameter` narrows the list by name.
@@ -127,7 +140,7 @@ impl Cloud {
                 usable.push(it);
             }
         }
-        choose(usable, name, |_| true)
+        choose(usable, name, |it| self.identity.owns(it.owner()))
     }
 
     pub fn volumes_of(&self, vm_id: &str) -> Result<Vec<Volume>> {

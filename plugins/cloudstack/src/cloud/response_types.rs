@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use capwasm_sdk::kube::Metadata;
 use capwasm_sdk::{secs, time};
+use ipnet::IpNet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +22,7 @@ pub trait Item: DeserializeOwned {
     const LIST: &str;
     /// The key that holds the items in that command's reply.
     const KEY: &str;
-    /// Whether an item can belong to a project. It is then listed only with that project's ID.
+    /// Whether the list depends on the project, and so needs its ID.
     const OWNED: bool;
 
     fn id(&self) -> &str;
@@ -75,6 +76,7 @@ items! {
         accounttype: u8,
         domainid: String,
         apikey: String,
+        state: String,
     }
     Domain("domain", "listDomains", "domain", owned: false) {
         path: String,
@@ -91,20 +93,21 @@ items! {
         limits: Limits,
     }
     Zone("zone", "listZones", "zone", owned: false) {}
-    NetworkOffering("network offering", "listNetworkOfferings", "networkoffering", owned: false) {}
+    NetworkOffering("network offering", "listNetworkOfferings", "networkoffering", owned: false) {
+        networkmode: String,
+    }
     VpcOffering("VPC offering", "listVPCOfferings", "vpcoffering", owned: false) {}
-    ServiceOffering("service offering", "listServiceOfferings", "serviceoffering", owned: false) {
+    ServiceOffering("service offering", "listServiceOfferings", "serviceoffering", owned: true) {
         /// The number of CPUs. A custom offering has none, and takes it from the VM's details.
         cpunumber: Option<i64>,
         memory: Option<i64>,
     }
-    DiskOffering("disk offering", "listDiskOfferings", "diskoffering", owned: false) {
+    DiskOffering("disk offering", "listDiskOfferings", "diskoffering", owned: true) {
         iscustomized: bool,
     }
     Template("template", "listTemplates", "template", owned: true) {
-        account: String,
-        domainid: String,
-        projectid: String,
+        #[serde(flatten)]
+        owner: Owner,
     }
     #[derive(Serialize)]
     Vm("VM", "listVirtualMachines", "virtualmachine", owned: true) {
@@ -128,11 +131,14 @@ items! {
     }
     Volume("volume", "listVolumes", "volume", owned: true) {
         r#type: String,
+        state: String,
         virtualmachineid: String,
         vmname: String,
         vmstate: String,
     }
     Network("network", "listNetworks", "network", owned: true) {
+        #[serde(flatten)]
+        owner: Owner,
         r#type: String,
         displaytext: String,
         created: String,
@@ -143,10 +149,14 @@ items! {
         egressdefaultpolicy: bool,
     }
     Vpc("VPC", "listVPCs", "vpc", owned: true) {
+        #[serde(flatten)]
+        owner: Owner,
         displaytext: String,
         created: String,
     }
     PublicAddress("address", "listPublicIpAddresses", "publicipaddress", owned: true) {
+        #[serde(flatten)]
+        owner: Owner,
         ipaddress: String,
         state: String,
         allocated: String,
@@ -158,15 +168,32 @@ items! {
     BalancerRule("balancer rule", "listLoadBalancerRules", "loadbalancerrule", owned: true) {
         publicport: String,
     }
-    EgressRule("egress rule", "listEgressFirewallRules", "firewallrule", owned: true) {
+    FirewallRule("firewall rule", "listEgressFirewallRules", "firewallrule", owned: true) {
+        /// `Ingress` or `Egress`. Old servers leave it out, and list only egress rules.
+        traffictype: String,
         protocol: String,
         startport: Option<i32>,
+        endport: Option<i32>,
         icmptype: Option<i32>,
+        cidrlist: String,
+        destcidrlist: String,
     }
     Group("affinity group", "listAffinityGroups", "affinitygroup", owned: true) {
         description: String,
         r#type: String,
     }
+    Mirror("Kubernetes cluster", "listKubernetesClusters", "kubernetescluster", owned: true) {
+        clustertype: String,
+    }
+}
+
+/// The account or the project that a resource belongs to.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub account: String,
+    pub domainid: String,
+    pub projectid: String,
 }
 
 /// The remaining fields of an account, a domain or a project, which include its available quota.
@@ -175,6 +202,8 @@ pub type Limits = BTreeMap<String, serde_json::Value>;
 #[derive(Deserialize, Serialize)]
 pub struct Nic {
     pub ipaddress: Option<String>,
+    #[serde(default, skip_serializing)]
+    pub networkid: String,
 }
 
 impl Vm {
@@ -185,6 +214,11 @@ impl Vm {
     /// Whether the VM is destroyed. Only administrators can list such a VM.
     pub fn is_destroyed(&self) -> bool {
         matches!(&*self.state, "Destroyed" | "Expunging")
+    }
+
+    pub fn is_on(&self, network_id: &str) -> bool {
+        let mut nics = self.nic.iter();
+        nics.any(|nic| nic.networkid.eq_ignore_ascii_case(network_id))
     }
 
     pub fn mark(&self) -> Option<&str> {
@@ -218,10 +252,22 @@ pub fn existed_at(object: &Metadata, created_at: Duration) -> bool {
     matches!(created, Some(Ok(created)) if created <= created_at + MAX_CLOCK_SKEW)
 }
 
+/// Reads a comma-separated list of CIDRs.
+pub fn parse_cidrs(list: &str) -> Vec<IpNet> {
+    let cidrs = list.split(',').filter_map(|cidr| cidr.trim().parse().ok());
+    cidrs.collect()
+}
+
 impl Volume {
     /// Whether the volume is attached to a VM that is not destroyed.
     pub fn has_live_vm(&self) -> bool {
         !matches!(&*self.vmstate, "" | "Destroyed" | "Expunging")
+    }
+}
+
+impl Network {
+    pub fn is_routed(&self) -> bool {
+        !self.ip4routing.is_empty()
     }
 }
 

@@ -59,7 +59,8 @@ impl Session {
     }
 
     /// Sends a mutating command. Use [`failure::is_refusal`] to tell whether an error leaves the
-    /// outcome unknown. Callers go through [`crate::jobs`], which records the call.
+    /// outcome unknown. Go through [`crate::jobs`], which records the call, unless the command has
+    /// no job and does no harm if it arrives twice.
     pub fn change(&self, call: &Call) -> Result<Value> {
         let signed = self.sign(call);
         let request = Request::new("POST", &self.url)

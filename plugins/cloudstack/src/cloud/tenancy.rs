@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Cloud;
-use super::response_types::{Item, Network, PublicAddress, Vpc};
+use super::response_types::{Item, Network, Owner, PublicAddress, Vpc};
 use crate::kinds::CloudStackCluster;
 use crate::mark::{self, MarkOwner};
 use crate::names::CLUSTER_TAG_PREFIX;
@@ -23,6 +23,9 @@ pub trait Tagged: Item {
     /// Returns the text that may hold the resource's mark, or `None` if every namespace may use the
     /// resource regardless of its tags.
     fn description(&self) -> Option<&str>;
+    fn owner(&self) -> &Owner;
+    /// Returns the time since which its owner has had it, as CloudStack lists it.
+    fn created(&self) -> &str;
 }
 
 impl Tagged for Network {
@@ -30,6 +33,14 @@ impl Tagged for Network {
 
     fn description(&self) -> Option<&str> {
         (self.r#type == "Isolated").then_some(&self.displaytext)
+    }
+
+    fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    fn created(&self) -> &str {
+        &self.created
     }
 }
 
@@ -39,6 +50,14 @@ impl Tagged for Vpc {
     fn description(&self) -> Option<&str> {
         Some(&self.displaytext)
     }
+
+    fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    fn created(&self) -> &str {
+        &self.created
+    }
 }
 
 impl Tagged for PublicAddress {
@@ -46,6 +65,14 @@ impl Tagged for PublicAddress {
 
     fn description(&self) -> Option<&str> {
         Some("")
+    }
+
+    fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    fn created(&self) -> &str {
+        &self.allocated
     }
 }
 

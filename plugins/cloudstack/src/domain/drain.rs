@@ -106,11 +106,15 @@ fn blocker(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result
     if let Some(health) = health.filter(|health| health.status == "False") {
         return Ok(Some(format!("the Cluster is not {}", health.type_)));
     }
-    // Domains that drained in parallel would each take a machine from the same healthy owner.
+    // Domains that drained in parallel would each take a machine from the same healthy owner. One
+    // that holds the endpoint does not drain.
     let domains: Vec<Object<FailureDomain>> =
         cluster_objects::in_same_cluster(&domain.metadata).list()?;
     for other in domains.iter().filter(|other| other.metadata.is_deleting()) {
-        if other.spec.name < domain.spec.name && members(other).any()? {
+        if other.spec.name < domain.spec.name
+            && members(other).any()?
+            && matches!(wait_while_serving_endpoint(other)?, Done(()))
+        {
             return Ok(Some(format!("failure domain {} drains", other.spec.name)));
         }
     }

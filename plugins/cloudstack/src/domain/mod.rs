@@ -106,7 +106,7 @@ fn find_network(cloud: &Cloud, spec: &FailureDomainSpec) -> Result<Option<Networ
     let vpc = wanted.vpc.as_ref().filter(|vpc| vpc.is_given());
     let vpc_id = match vpc.filter(|_| wanted.id.is_empty()) {
         None => String::new(),
-        Some(vpc) => match cloud.vpc(vpc)? {
+        Some(vpc) => match cloud.vpc(&vpc.id, &vpc.name)? {
             Some(Vpc { id, .. }) => id,
             None => return Ok(None),
         },

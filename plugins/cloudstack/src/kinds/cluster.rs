@@ -44,8 +44,7 @@ pub struct ClusterSpec {
     /// Where the API server is reached. On an isolated network, an empty host becomes a
     /// free public address.
     pub control_plane_endpoint: Endpoint,
-    /// Asks for a mirror of the cluster in CloudStack's Kubernetes service, which this
-    /// provider does not make.
+    /// Whether CloudStack's Kubernetes service shows the cluster and its VMs.
     #[serde(rename = "syncWithACS")]
     pub sync_with_acs: bool,
 }
@@ -72,8 +71,8 @@ pub struct ClusterStatus {
     pub ready: bool,
     /// The failure domains by name, for Cluster API.
     failure_domains: BTreeMap<String, PublishedDomain>,
-    /// The ID of the cluster's mirror, if another provider made one.
-    cloud_stack_cluster_id: String,
+    /// The cluster's ID in CloudStack's Kubernetes service, with `syncWithACS`.
+    pub cloud_stack_cluster_id: String,
 }
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]

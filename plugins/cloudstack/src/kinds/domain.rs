@@ -64,10 +64,12 @@ pub struct NetworkSpec {
     /// The network's type, which the provider fills in: `Shared`, `Isolated` or `L2`.
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub type_: String,
-    /// The gateway to use if the network is created.
+    /// The gateway to use if the network is created. Only a root administrator may give one for a
+    /// routed network outside a VPC.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub gateway: String,
-    /// The netmask to use if the network is created.
+    /// The netmask to use if the network is created. Without a gateway, CloudStack picks a subnet
+    /// of this size for a routed network.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub netmask: String,
     /// The offering to use if the network is created, instead of CloudStack's default.

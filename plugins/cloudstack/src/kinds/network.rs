@@ -29,10 +29,12 @@ pub struct IsolatedNetworkSpec {
     pub failure_domain_name: String,
     /// The public address and the port of the balancer rule.
     pub control_plane_endpoint: Endpoint,
-    /// The gateway to use if the network is created.
+    /// The gateway to use if the network is created. Only a root administrator may give one for a
+    /// routed network outside a VPC.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub gateway: String,
-    /// The netmask to use if the network is created.
+    /// The netmask to use if the network is created. Without a gateway, CloudStack picks a subnet
+    /// of this size for a routed network.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub netmask: String,
     /// The offering to use if the network is created, instead of CloudStack's default.
@@ -56,7 +58,7 @@ pub struct IsolatedNetworkStatus {
     pub load_balancer_rule_id: String,
     /// The mode of a routed network, `Static` or `Dynamic`. It has no address and no rule.
     pub routing_mode: String,
-    /// Whether outgoing traffic has been allowed.
+    /// Whether the firewall rules that the cluster needs have been created.
     pub firewall_rules_opened: bool,
 }
 

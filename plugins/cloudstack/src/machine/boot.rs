@@ -9,14 +9,26 @@ use capwasm_sdk::runtime::event;
 use super::{PlacedMachine, adopt, delete_machine, deployment, edit, instance, ownership};
 use crate::checker::node_timeout;
 use crate::cloud::response_types::Vm;
-use crate::cloud::{self, Cloud};
+use crate::cloud::{self, Call, Cloud};
 use crate::jobs::{self, Last};
 use crate::kinds::{Checker, MachineStatus};
-use crate::{account_check, mark, settings};
+use crate::{account_check, mark, mirror, settings};
 
 impl PlacedMachine<'_> {
     /// Takes the next missing step for a machine that has recorded its VM.
     pub fn boot(&self) -> Result<Progress<Instance>> {
+        let instance = ready!(self.running_instance()?);
+        mirror::add_vm(
+            self.metadata,
+            self.spec.vm_id(),
+            self.is_control_plane(),
+            &self.placement.clusters.infra,
+            &self.placement.domain,
+        )?;
+        Ok(Done(instance))
+    }
+
+    fn running_instance(&self) -> Result<Progress<Instance>> {
         let id = self.spec.vm_id();
         let domain = &self.placement.domain;
         let rule = self.balancer_rule();
@@ -74,7 +86,8 @@ impl PlacedMachine<'_> {
         Done(ips.fold(instance, Instance::internal_ip))
     }
 
-    /// Records the VM's state. If its deployment has ended in `Error`, this deletes the Machine.
+    /// Records the VM's state. If its deployment has ended in `Error`, this deletes the Machine,
+    /// and if that has left it stopped, this starts it.
     fn wait_until_running(&self, cloud: &Cloud, job: Progress<Last>) -> Result<Progress<Instance>> {
         let vm = self.confirmed_vm(cloud).inspect_err(|error| {
             if !mark::is_refusal(error) {
@@ -99,6 +112,17 @@ impl PlacedMachine<'_> {
             event(Warning, "Error", message);
             let cause = failure.map_or("the VM is in the state Error".into(), |it| it.to_string());
             return delete_machine(&self.owner, "InstanceFailed", cause);
+        }
+        // A restart of the management server cancels the job that starts a new VM.
+        if status.instance_state == "Stopped"
+            && !status.ready
+            && failure.is_none()
+            && let Done(last) = &job
+            && self.has_never_run()?
+        {
+            ready!(last.wait_for_effect()?);
+            let call = Call::new("startVirtualMachine").with("id", self.spec.vm_id());
+            return jobs::start_repeatable(cloud, "start the VM", &call);
         }
         let instance = self.instance(&status);
         if matches!(instance, Progress::Waiting(_)) {

@@ -4,15 +4,12 @@ use capwasm_sdk::prelude::*;
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::{self, Level, event};
 
-use super::{boot, edit, instance, ownership};
-use crate::cloud::response_types::{Vm, Volume};
-use crate::cloud::{Call, Cloud, Role, failure};
-use crate::jobs::{self, Last};
+use super::{balancer, boot, data_disk, destruction, edit, instance, ownership};
+use crate::cloud::Cloud;
+use crate::cloud::lookup::same_name;
+use crate::cloud::response_types::Volume;
 use crate::kinds::MachineSpec;
-use crate::{account_check, cluster_objects, mark};
-
-const EXPUNGE: &str = "destroy and expunge the VM";
-const DESTROY: &str = "destroy the VM";
+use crate::{account_check, cluster_objects, jobs, mark, mirror};
 
 /// Destroys the machine's VM, and returns `Gone` once CloudStack confirms that there is none. It
 /// fails with the reason `NotOwner` if the only matching VM belongs to someone else.
@@ -28,13 +25,30 @@ pub fn delete(spec: &MachineSpec, machine: &Metadata) -> Result<Progress<Gone>> 
     event(Normal, "Deleting", &message);
     let cloud = Cloud::of(&domain)?.with_secret_keys();
     let last = ready!(jobs::follow(machine, id, &cloud)?);
-    if let Some(vm) = ownership::recorded(id, machine, &cloud)?.filter(|vm| !vm.is_destroyed()) {
-        return destroy(spec, &vm, &cloud, &last);
+    let vm = ownership::recorded(id, machine, &cloud)?;
+    if let Some(vm) = vm.as_ref().filter(|vm| !vm.is_destroyed()) {
+        if last.of(balancer::LEAVE).is_none() && !destruction::has_begun(&last) {
+            ready!(balancer::leave(&vm.id, &domain, &cloud)?);
+        }
+        mirror::remove_vm(id, &cloud)?;
+        let disk = data_disk::record(spec, vm, &cloud)?;
+        return destruction::destroy(id, &disk, &cloud, &last);
     }
-    if !last.succeeded(EXPUNGE) && !last.succeeded(DESTROY) {
+    if !destruction::has_succeeded(&last) {
         account_check::confirm(machine, &cloud)?;
-        instance::confirm_gone(id, &cloud)?;
+        let volumes = instance::confirm_gone(id, &cloud)?;
+        mirror::remove_vm(id, &cloud)?;
+        // An ordinary user sees a destroyed VM only through its root disk, and so not its mark.
+        let shows_own_vm = |disk: &Volume| {
+            disk.vmstate == "Destroyed"
+                && same_name(&disk.vmname, &machine.name)
+                && !cloud.has_borrowed_keys
+        };
+        if vm.is_some_and(|vm| vm.state == "Destroyed") || volumes.iter().any(shows_own_vm) {
+            ready!(destruction::expunge(id, "", &cloud, &last)?);
+        }
     }
+    ready!(data_disk::delete_if_left(machine, &cloud)?);
     Ok(Done(Gone))
 }
 
@@ -93,74 +107,4 @@ fn report_search(error: Option<&Error>) -> Result<()> {
         }
         Ok(())
     })
-}
-
-fn destroy(spec: &MachineSpec, vm: &Vm, cloud: &Cloud, last: &Last) -> Result<Progress<Gone>> {
-    let mut call = Call::new("destroyVirtualMachine").with("id", &vm.id);
-    if spec.disk_offering.reference.is_given() {
-        let volumes = cloud.volumes_of(&vm.id)?;
-        if volumes.is_empty() && vm.is_running() {
-            let message = "CloudStack lists no volume of a VM that runs";
-            return Err(Error::new(failure::INVALID_RESPONSE, message));
-        }
-        call = call.with_non_empty("volumeids", own_disk(&volumes).unwrap_or_default());
-    }
-    // Newer servers also check the user's role, which no call reveals beforehand.
-    let was_refused = last.of(DESTROY).is_some_and(|it| !it.expired)
-        || last
-            .failure(EXPUNGE)
-            .is_some_and(|it| forbids_expunging(&it));
-    if !was_refused && may_expunge(cloud)? {
-        match jobs::start_repeatable(cloud, EXPUNGE, &call.clone().with("expunge", true)) {
-            Err(error) if forbids_expunging(&error) => {}
-            result => return result,
-        }
-    }
-    jobs::start_repeatable(cloud, DESTROY, &call)
-}
-
-fn forbids_expunging(error: &Error) -> bool {
-    // The step's own name is in the message too.
-    let message = error.to_string().replace(EXPUNGE, "").to_lowercase();
-    message.contains("expung") && (error.status() == Some(530) || failure::is_refusal(error))
-}
-
-fn may_expunge(cloud: &Cloud) -> Result<bool> {
-    if cloud.identity.secret_role != Role::User {
-        return Ok(true);
-    }
-    let reply = cloud.session.read(&Call::new("listCapabilities"))?;
-    Ok(reply["capability"]["allowuserexpungerecovervm"] == true)
-}
-
-/// Returns the ID of the data disk that was deployed with the VM, which is `DATA-7` if the root
-/// disk is `ROOT-7`. Other disks were attached later, perhaps by a CSI driver with the same
-/// offering.
-fn own_disk(volumes: &[Volume]) -> Option<&str> {
-    let root = volumes.iter().find(|volume| volume.r#type == "ROOT")?;
-    let number = root.name.strip_prefix("ROOT-")?;
-    let disk = volumes.iter().find(|volume| {
-        let rest = volume.name.strip_prefix("DATA-").unwrap_or_default();
-        volume.r#type == "DATADISK" && rest.split('-').next() == Some(number)
-    });
-    disk.map(|disk| &*disk.id)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_disk_that_was_deployed_with_the_vm_is_its_own() {
-        let volume = |name: &str, type_: &str| -> Volume {
-            let fields =
-                serde_json::json!({"id": name.to_lowercase(), "name": name, "type": type_});
-            serde_json::from_value(fields).unwrap()
-        };
-        let mut volumes = Vec::from(["pvc-7", "DATA-70"].map(|name| volume(name, "DATADISK")));
-        volumes.push(volume("ROOT-7", "ROOT"));
-        assert_eq!(own_disk(&volumes), None);
-        volumes.push(volume("DATA-7", "DATADISK"));
-        assert_eq!(own_disk(&volumes), Some("data-7"));
-    }
 }

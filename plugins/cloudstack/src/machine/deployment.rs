@@ -7,9 +7,9 @@ use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
 
 use super::{PlacedMachine, edit, networks, ownership, quota, user_data};
-use crate::cloud::lookup::not_found;
+use crate::cloud::lookup::{NOT_FOUND, not_found};
 use crate::cloud::response_types::{DiskOffering, Group, ServiceOffering, Template};
-use crate::cloud::{Call, Cloud};
+use crate::cloud::{Call, Cloud, failure};
 use crate::jobs::{self, Note};
 use crate::kinds::MachineSpec;
 use crate::{account_check, group, mark};
@@ -52,7 +52,16 @@ impl PlacedMachine<'_> {
             ready!(operation::check(&step)?);
             let call = self.call(group_id, bootstrap, &cloud)?;
             edit(|machine| account_check::record_for_creation(&mut machine.metadata, &cloud))?;
-            let waiting = jobs::start(&cloud, &step, &call)?;
+            let started = jobs::start(&cloud, &step, &call);
+            // Each deployment that CloudStack takes up and then refuses may leave a VM behind.
+            if let Err(error) = &started
+                && error.code().is_none()
+                && failure::is_refusal(error)
+                && !failure::is_unavailability(error)
+            {
+                jobs::hold_back(&step, error)?;
+            }
+            let waiting = started?;
             let Some(id) = Note::of(operation::last()?.as_ref()).id else {
                 return Ok(waiting);
             };
@@ -120,15 +129,19 @@ fn check_groups(ids: &str, cloud: &Cloud) -> Result<()> {
     Ok(())
 }
 
+/// Resolves the template among the user's own and the public ones, or else among those that other
+/// accounts share with the user.
 fn template(spec: &MachineSpec, cloud: &Cloud) -> Result<Template> {
-    let identity = &cloud.identity;
-    let is_own = |template: &Template| match &*identity.project_id {
-        "" => template.account == identity.account && template.domainid == identity.domain_id,
-        project => template.projectid == project,
+    let resolve = |filter: &str| {
+        let query = cloud.in_zone::<Template>().with("templatefilter", filter);
+        cloud.resolve(query, &spec.template, |it: &Template| {
+            cloud.identity.owns(&it.owner)
+        })
     };
-    let query = cloud.in_zone::<Template>();
-    let query = query.with("templatefilter", "executable");
-    cloud.resolve(query, &spec.template, is_own)
+    match resolve("executable") {
+        Err(error) if error.reason() == NOT_FOUND => resolve("sharedexecutable"),
+        result => result,
+    }
 }
 
 fn with_disk(call: Call, spec: &MachineSpec, cloud: &Cloud) -> Result<Call> {

@@ -10,13 +10,14 @@ use crate::kinds::{Address, MachineStatus};
 /// The value of `status.instanceState` for a VM that CloudStack no longer has.
 const MISSING: &str = "Missing";
 
-/// Fails if the VM's volumes show that it still exists, although it is not listed.
-pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<()> {
+/// Fails if the VM's volumes show that it still exists, although it is not listed. Otherwise it
+/// returns them, and only a destroyed VM has any.
+pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<Vec<Volume>> {
     match cloud.volumes_of(id) {
         Ok(volumes) if volumes.iter().any(Volume::has_live_vm) => Err(contradiction()),
         // The server has forgotten the ID, or the user's role may not list volumes.
-        Err(error) if matches!(error.status(), Some(431 | 432)) => Ok(()),
-        volumes => volumes.map(drop),
+        Err(error) if matches!(error.status(), Some(431 | 432)) => Ok(Vec::new()),
+        volumes => volumes,
     }
 }
 
@@ -24,7 +25,7 @@ pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<()> {
 pub fn confirm_none_named(name: &str, cloud: &Cloud) -> Result<()> {
     let query = cloud.in_zone::<Volume>().with("type", "ROOT");
     let volumes: Vec<Volume> = match cloud.all(query) {
-        Err(error) if error.status() == Some(432) => Vec::new(),
+        Err(error) if failure::is_not_allowed(&error) => Vec::new(),
         volumes => volumes?,
     };
     for volume in volumes {

@@ -4,8 +4,10 @@
 mod affinity;
 mod balancer;
 mod boot;
+mod data_disk;
 mod deletion;
 mod deployment;
+mod destruction;
 pub mod instance;
 mod networks;
 mod ownership;
@@ -14,14 +16,14 @@ mod quota;
 mod user_data;
 
 use capwasm_sdk::Subject;
-use capwasm_sdk::capi::{self, MACHINE};
+use capwasm_sdk::capi::{self, CONTROL_PLANE_LABEL, MACHINE};
 use capwasm_sdk::kube::{Kind, Object, Resource};
 use capwasm_sdk::prelude::*;
 
 use self::placement::Placement;
 use crate::cloud::failure;
 use crate::kinds::{CloudStackMachine, MachineSpec};
-use crate::{account_check, cluster_objects, mark, settings};
+use crate::{account_check, cluster_objects, mark, mirror, names, settings};
 
 type Owner = Object<capi::Machine>;
 
@@ -31,6 +33,12 @@ struct PlacedMachine<'a> {
     metadata: &'a Metadata,
     owner: Owner,
     placement: Placement,
+}
+
+impl PlacedMachine<'_> {
+    fn is_control_plane(&self) -> bool {
+        self.owner.metadata.labels.contains_key(CONTROL_PLANE_LABEL)
+    }
 }
 
 impl MachineProvider for MachineSpec {
@@ -65,6 +73,12 @@ impl MachineProvider for MachineSpec {
 
     fn delete(&self, machine: &DeletingMachine) -> Result<Progress<Gone>> {
         pass::requeue_after(settings::poll_period()? * 2);
+        let finalizer = names::MIRROR_MACHINE_FINALIZER;
+        ready!(mirror::drop_finalizer(
+            Self::kind(),
+            machine.metadata(),
+            finalizer
+        )?);
         match deletion::delete(self, machine.metadata()) {
             Err(error) if mark::is_refusal(&error) => Ok(Done(Gone)),
             result => result,

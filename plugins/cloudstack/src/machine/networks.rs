@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 
 use capwasm_sdk::{Error, Result};
-use ipnet::IpNet;
 
 use crate::cloud::lookup::{not_found, same_name};
-use crate::cloud::response_types::{Network, PublicAddress};
+use crate::cloud::response_types::{Network, PublicAddress, parse_cidrs};
 use crate::cloud::{Call, Cloud, Role};
 use crate::kinds::{MachineSpec, Reference};
 
@@ -35,7 +34,8 @@ pub fn attach(mut call: Call, spec: &MachineSpec, cloud: &Cloud) -> Result<Call>
     for (index, attachment) in spec.networks.iter().enumerate() {
         let Reference { id, name } = &attachment.network;
         let id = if index == 0 { &primary.id } else { id };
-        let network = cloud.network("", id, name)?;
+        // CloudStack refuses another owner's network, unless that owner has shared it.
+        let network = cloud.network_where(id, name, |_| true)?;
         let network =
             network.ok_or_else(|| not_found::<Network>(if id.is_empty() { name } else { id }))?;
         let ip = attachment.ip.trim();
@@ -53,12 +53,9 @@ pub fn attach(mut call: Call, spec: &MachineSpec, cloud: &Cloud) -> Result<Call>
 }
 
 fn check_range(network: &Network, ip: &str) -> Result<()> {
-    let mut ranges = network
-        .cidr
-        .split(',')
-        .filter_map(|cidr| cidr.trim().parse::<IpNet>().ok());
+    let ranges = parse_cidrs(&network.cidr);
     let problem = match ip.parse::<IpAddr>() {
-        Ok(ip) if ranges.any(|range| range.contains(&ip)) => return Ok(()),
+        Ok(ip) if ranges.iter().any(|range| range.contains(&ip)) => return Ok(()),
         Ok(_) => format!(
             "is outside {:?}, the CIDR of network {}",
             network.cidr, network.name

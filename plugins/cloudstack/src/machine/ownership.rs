@@ -7,7 +7,7 @@ use capwasm_sdk::kube::Api;
 use capwasm_sdk::operation::Operation;
 use capwasm_sdk::prelude::*;
 
-use super::{deployment, edit, instance};
+use super::{deployment, destruction, edit, instance};
 use crate::cloud::Cloud;
 use crate::cloud::lookup::same_name;
 use crate::cloud::response_types::{self, Vm};
@@ -103,13 +103,27 @@ pub fn recorded(id: &str, machine: &Metadata, cloud: &Cloud) -> Result<Option<Vm
 
 /// Records a VM that the machine has deployed but not recorded, and returns whether there is one. It
 /// fails if the only VM with the machine's name on the network belongs to someone else.
+///
+/// It first destroys what refused deployments have left, which are VMs in `Error` on no network.
 pub fn recover(spec: &MachineSpec, machine: &Metadata, cloud: &Cloud) -> Result<Progress<bool>> {
-    let last = ready!(jobs::follow(machine, "", cloud)?);
-    let call = last.of(&deployment::step(machine));
+    let destroyer = cloud.with_secret_keys();
+    let last = ready!(jobs::follow(machine, "", &destroyer)?);
+    let step = deployment::step(machine);
+    let call = last.of(&step);
     let name = &machine.name;
-    let query = cloud.in_zone::<Vm>().with("name", name);
-    let mut vms: Vec<Vm> = cloud.all(query.with("networkid", &cloud.domain.zone.network.id))?;
+    let mut vms: Vec<Vm> = cloud.all(cloud.in_zone::<Vm>().with("name", name))?;
     vms.retain(|vm| same_name(&vm.name, name) && !vm.is_destroyed());
+    let mark = pass::mark()?.text;
+    let is_left = |vm: &&Vm| vm.state == "Error" && vm.nic.is_empty() && vm.mark() == Some(&mark);
+    if let Some(left) = vms.iter().find(is_left) {
+        // Another operation would end the hold on the deployment.
+        ready!(last.wait_for_effect()?);
+        if !machine.is_deleting() {
+            ready!(operation::check(&step)?);
+        }
+        return destruction::destroy(&left.id, "", &destroyer, &last);
+    }
+    vms.retain(|vm| vm.is_on(&cloud.domain.zone.network.id));
     if vms.is_empty() && call.is_some() {
         instance::confirm_none_named(name, cloud)?;
         // The server may have started to return empty lists since the backend was confirmed.

@@ -10,7 +10,7 @@ use super::tags::{ResourceKind, ResourceName};
 use super::{NetworkPass, claims};
 use crate::cloud::Cloud;
 use crate::cloud::response_types::{Network, PublicAddress};
-use crate::cloud::tenancy::LookupBy;
+use crate::cloud::tenancy::{LookupBy, Tagged};
 use crate::kinds::{CloudStackCluster, FailureDomain, IsolatedNetwork};
 use crate::{cluster_objects, jobs, settings};
 
@@ -31,7 +31,7 @@ impl NetworkPass<'_> {
         match address {
             Some(address) if self.can_serve(&address, network)? => {
                 let ip = &address.ipaddress;
-                self.drop_claim_if_forged(&ResourceName::address(ip), ip, "", &address.allocated)?;
+                self.drop_claim_if_forged(&ResourceName::address(ip), ip, "", address.created())?;
                 Ok(Some(address))
             }
             _ => Ok(None),
@@ -73,7 +73,9 @@ impl NetworkPass<'_> {
         for ip in [as_address(&own), endpoint].into_iter().flatten() {
             match self.address_named(ip)? {
                 Some(address) if self.can_serve(&address, network)? => return Ok(Done(address)),
-                Some(address) if address.is_free() => return self.associate(&address, network),
+                Some(address) if address.is_free() || self.is_reserved_for_us(&address) => {
+                    return self.associate(&address, network);
+                }
                 _ => {}
             }
         }
@@ -96,7 +98,7 @@ impl NetworkPass<'_> {
         }
     }
 
-    fn address_named(&self, ip: &str) -> Result<Option<PublicAddress>> {
+    pub fn address_named(&self, ip: &str) -> Result<Option<PublicAddress>> {
         let mut addresses = self.addresses(ip)?.into_iter();
         Ok(addresses.find(|address| address.ipaddress == ip))
     }
@@ -114,12 +116,19 @@ impl NetworkPass<'_> {
 
     fn associate<T>(&mut self, address: &PublicAddress, network: &Network) -> Result<Progress<T>> {
         let ip = &address.ipaddress;
+        let resource = ResourceName::address(ip);
+        // An address that was released with its network has kept the tags of that network's
+        // clusters.
+        if let Some(stale) = self.tags(&resource, &address.id)?.of_providers().next() {
+            return self.untag(&resource, &address.id, stale);
+        }
+        self.record_reservation(address);
         let call = self.cloud.call("associateIpAddress").with("ipaddress", ip);
         let call = match &*network.vpcid {
             "" => call.with("networkid", &network.id),
             vpc => call.with("vpcid", vpc),
         };
-        self.create(&ResourceName::address(ip), &call)
+        self.create(&resource, &call)
             .inspect_err(|error| avoid(self.cloud, ip, error))
     }
 
@@ -176,7 +185,9 @@ fn refusal_key(cloud: &Cloud, ip: &str) -> String {
 
 fn unavailable<T>(ip: &str, cluster: &CloudStackCluster) -> Result<Progress<T>> {
     let reason = "AddressUnavailable";
-    let message = format!("the endpoint {ip} is not a free public address of the zone");
+    let message = format!(
+        "the endpoint {ip} is not a free public address of the zone, or one that the account has reserved"
+    );
     match cluster.spec.failure_domains.len() {
         0 | 1 => Err(Error::new(reason, message)),
         _ => Ok(poll(reason, settings::long_period()?)

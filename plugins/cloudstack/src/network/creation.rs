@@ -5,14 +5,18 @@ use capwasm_sdk::shared::Lease;
 
 use super::NetworkPass;
 use super::tags::ResourceName;
+use crate::cloud::Cloud;
 use crate::cloud::lookup::not_found;
 use crate::cloud::response_types::{Item, Network, NetworkOffering, Vpc, VpcOffering};
-use crate::kinds::{Reference, VpcSpec};
+use crate::cloud::tenancy::Tagged;
+use crate::kinds::{IsolatedNetworkSpec, Reference, VpcSpec};
 use crate::{account_check, mark, names, settings};
 
 const NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatService";
 const TIER_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
 const VPC_OFFERING: &str = "Default VPC offering";
+/// The prefix length of a routed network whose spec has no netmask.
+const DEFAULT_CIDR_SIZE: u8 = 24;
 
 impl NetworkPass<'_> {
     /// Returns the network, and waits until it and its VPC exist and are tagged.
@@ -52,68 +56,51 @@ impl NetworkPass<'_> {
 
     /// Looks for the network, and records what it finds.
     pub fn find_network(&mut self) -> Result<Option<Network>> {
-        let spec = &mut self.object.spec;
+        let spec = &self.object.spec;
         let resource = ResourceName::network(&spec.name);
-        let is_new = spec.id.is_empty();
-        if let Some(id) = self.last.created_id(&resource.creation()) {
-            spec.id = id;
-        }
-        let vpc = spec.vpc().map_or("", |vpc| &vpc.id);
-        let found = self.cloud.network(vpc, &spec.id, &spec.name);
-        let Some(found) = forget_if_unseen(found, is_new, &mut spec.id)? else {
-            let id = spec.id.clone();
-            return self.absent(&id);
-        };
-        spec.id.clone_from(&found.id);
-        self.record(
-            &resource,
-            is_new,
-            &found.id,
-            &found.displaytext,
-            &found.created,
-        )?;
-        Ok(Some(found))
+        let vpc = spec.vpc().map(|vpc| vpc.id.clone()).unwrap_or_default();
+        let look_up = |cloud: &Cloud, id: &str| cloud.network(&vpc, id, &resource.name);
+        self.find(&resource, |spec| &mut spec.id, look_up)
     }
 
     /// Looks for the VPC if the spec names one, and records what it finds.
     pub fn find_vpc(&mut self) -> Result<Option<Vpc>> {
-        let Some(spec) = self.object.spec.vpc.as_mut().filter(|vpc| vpc.is_given()) else {
+        let Some(spec) = self.object.spec.vpc().cloned() else {
             return Ok(None);
         };
-        let resource = ResourceName::vpc(spec);
-        let is_new = spec.id.is_empty();
-        if let Some(id) = self.last.created_id(&resource.creation()) {
-            spec.id = id;
-        }
-        let Some(found) = forget_if_unseen(self.cloud.vpc(spec), is_new, &mut spec.id)? else {
-            let id = spec.id.clone();
-            return self.absent(&id);
-        };
-        spec.id.clone_from(&found.id);
-        self.record(
-            &resource,
-            is_new,
-            &found.id,
-            &found.displaytext,
-            &found.created,
-        )?;
-        Ok(Some(found))
+        let look_up = |cloud: &Cloud, id: &str| cloud.vpc(id, &spec.name);
+        self.find(
+            &ResourceName::vpc(&spec),
+            |it| &mut it.vpc.get_or_insert_default().id,
+            look_up,
+        )
     }
 
-    /// Records the backend of a resource that was found, and claims a new one if it has the mark.
-    fn record(
+    /// Records the ID and the backend of what `look_up` finds, and claims it if it is new and has
+    /// the mark. An ID is recorded only with that claim, as the resource would count as made by
+    /// hand.
+    fn find<T: Tagged>(
         &mut self,
         resource: &ResourceName,
-        is_new: bool,
-        id: &str,
-        description: &str,
-        created: &str,
-    ) -> Result<()> {
+        id_in: fn(&mut IsolatedNetworkSpec) -> &mut String,
+        look_up: impl FnOnce(&Cloud, &str) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let recorded = id_in(&mut self.object.spec);
+        let is_new = recorded.is_empty();
+        let id = self.last.created_id(&resource.creation());
+        let id = id.unwrap_or_else(|| recorded.clone());
+        let Some(found) = look_up(self.cloud, &id)? else {
+            recorded.clone_from(&id);
+            return self.absent(&id);
+        };
+        found.id().clone_into(recorded);
+        let description = found.description().unwrap_or_default();
         if is_new && description == mark::description()? {
-            self.claim(resource, id);
+            self.claim(resource, found.id());
         }
-        self.drop_claim_if_forged(resource, id, description, created)?;
-        account_check::record(&mut self.object.metadata, self.cloud)
+        self.drop_claim_if_forged(resource, found.id(), description, found.created())?;
+        account_check::record(&mut self.object.metadata, self.cloud)?;
+        Ok(Some(found))
     }
 
     /// Handles a lookup that found nothing. A recorded ID counts as deleted only if the recorded
@@ -158,11 +145,16 @@ impl NetworkPass<'_> {
             .call("createNetwork")
             .with("name", &spec.name)
             .with("displaytext", mark::description()?)
-            .with("networkofferingid", offering.id)
+            .with("networkofferingid", &offering.id)
             .with("zoneid", self.cloud.zone_id())
-            .with_non_empty("gateway", &spec.gateway)
-            .with_non_empty("netmask", &spec.netmask)
             .with_non_empty("vpcid", spec.vpc().map_or("", |vpc| &vpc.id));
+        // CloudStack has no default subnet for a routed network, and picks one of a given size.
+        let call = if offering.networkmode == "ROUTED" && spec.gateway.is_empty() {
+            call.with("cidrsize", cidr_size(&spec.netmask)?)
+        } else {
+            call.with_non_empty("gateway", &spec.gateway)
+                .with_non_empty("netmask", &spec.netmask)
+        };
         self.create(resource, &call)
     }
 
@@ -189,11 +181,16 @@ impl NetworkPass<'_> {
     }
 }
 
-/// Clears a new ID if its lookup has failed. The next pass then finds the resource by its name, and
-/// claims it, whereas one with a recorded ID would count as made by hand and never be deleted.
-fn forget_if_unseen<T>(lookup: Result<T>, is_new: bool, id: &mut String) -> Result<T> {
-    if is_new && lookup.is_err() {
-        id.clear();
+/// Returns the prefix length of a netmask, which may be empty.
+fn cidr_size(netmask: &str) -> Result<u8> {
+    if netmask.is_empty() {
+        return Ok(DEFAULT_CIDR_SIZE);
     }
-    lookup
+    let size = netmask.parse().ok().map(ipnet::ipv4_mask_to_prefix);
+    size.and_then(|size| size.ok()).ok_or_else(|| {
+        Error::no_retry(
+            "InvalidSpec",
+            format!("netmask {netmask:?} is not like 255.255.255.0"),
+        )
+    })
 }

@@ -4,7 +4,7 @@ use capwasm_sdk::kube::{Api, Object, Operator, Resource};
 use capwasm_sdk::{Progress, Result};
 
 use super::NetworkPass;
-use super::tags::{self, ResourceName};
+use super::tags::{self, ResourceKind, ResourceName};
 use crate::cloud::response_types::{BalancerRule, Network, PublicAddress};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
 use crate::{cluster_objects, mark, names};
@@ -28,6 +28,11 @@ pub fn wait_for_machines(
     ))
 }
 
+/// Lists the objects of other clusters on the network.
+pub fn other_users(network: &Network) -> Result<Vec<Object<IsolatedNetwork>>> {
+    mark::live_with_other_marks(Api::new().field("spec.id", &*network.id))
+}
+
 impl NetworkPass<'_> {
     /// Waits while the network has a VM that the plugin will destroy. Until then, the checks below
     /// may take that VM for another cluster's.
@@ -45,15 +50,14 @@ impl NetworkPass<'_> {
         address: Option<&PublicAddress>,
     ) -> Result<bool> {
         let tags = self.tags(&ResourceName::network(&network.name), &network.id)?;
-        let tag = self.cluster_tag(&tags)?;
+        let tag = self.cluster_tag(ResourceKind::Network, &tags)?;
         if tag.is_some() && tag == self.tag_by_uid()? {
             return Ok(false);
         }
-        let others = Api::<IsolatedNetwork>::new().field("spec.id", &*network.id);
         let has_tag = |other: &Object<IsolatedNetwork>| {
             tag.is_some() && tags::recorded_cluster_tag(&other.metadata) == tag.as_deref()
         };
-        if mark::live_with_other_marks(others)?.iter().any(has_tag) {
+        if other_users(network)?.iter().any(has_tag) {
             return Ok(true);
         }
         // The objects of another management cluster cannot be seen, but their VMs can.

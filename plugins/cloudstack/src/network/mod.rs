@@ -1,12 +1,13 @@
 //! The controller of CloudStackIsolatedNetworks, which manages a network, its VPC, its public
-//! address, its load balancer rule and its egress rules.
+//! address, its load balancer rule and its firewall rules.
 
 mod address;
 mod claims;
 mod creation;
-mod egress;
 mod endpoint;
+mod firewall;
 mod in_use;
+mod reservation;
 mod tags;
 mod teardown;
 
@@ -76,10 +77,10 @@ fn provision(object: &mut Subject<IsolatedNetwork>) -> Result<Progress> {
     run_steps(object, &domain, |state| {
         let network = ready!(state.network()?);
         state.object.status.routing_mode = network.ip4routing.clone();
-        if network.ip4routing.is_empty() {
-            ready!(state.endpoint(&network, &mut clusters.infra)?);
+        if !network.is_routed() {
+            ready!(state.endpoint(&network, &mut clusters)?);
         }
-        ready!(state.open_egress(&network)?);
+        ready!(state.open_firewall(&network, &clusters.infra)?);
         state.object.status.readiness.ready = true;
         Ok(Done(()))
     })

@@ -21,12 +21,13 @@ pub enum ResourceKind {
     Vpc,
     Network,
     Address,
+    Rule,
 }
 
-/// Names a VPC, a network or an address, which may not exist yet.
+/// Names a VPC, a network, an address or a firewall rule, which may not exist yet.
 pub struct ResourceName {
     pub kind: ResourceKind,
-    /// The name in the spec, or the IP of an address.
+    /// The name in the spec, the IP of an address, or the traffic of a rule.
     pub name: String,
 }
 
@@ -55,6 +56,7 @@ impl ResourceKind {
             Self::Vpc => Vpc::RESOURCE_TYPE,
             Self::Network => Network::RESOURCE_TYPE,
             Self::Address => PublicAddress::RESOURCE_TYPE,
+            Self::Rule => "FirewallRule",
         }
     }
 }
@@ -65,6 +67,7 @@ impl fmt::Display for ResourceName {
             ResourceKind::Vpc => "VPC",
             ResourceKind::Network => "network",
             ResourceKind::Address => "address",
+            ResourceKind::Rule => "the rule for",
         };
         write!(f, "{noun} {}", self.name)
     }
@@ -86,6 +89,10 @@ impl ResourceName {
         Self::new(ResourceKind::Address, ip)
     }
 
+    pub fn rule(traffic: &str) -> Self {
+        Self::new(ResourceKind::Rule, traffic)
+    }
+
     fn new(kind: ResourceKind, name: &str) -> Self {
         let name = name.to_owned();
         Self { kind, name }
@@ -95,6 +102,7 @@ impl ResourceName {
     pub fn creation(&self) -> String {
         match self.kind {
             ResourceKind::Address => format!("associate {self}"),
+            ResourceKind::Rule => format!("allow {}", self.name),
             _ => format!("create {self}"),
         }
     }
@@ -105,11 +113,22 @@ impl Tags {
         self.0.iter().any(|other| other == key)
     }
 
+    /// Returns the tag which says that a provider created the resource.
+    pub fn created(&self) -> Option<&str> {
+        self.starting_with(CREATED_TAG).next()
+    }
+
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .map(String::as_str)
-            .filter(|key| key.starts_with(CLUSTER_TAG_PREFIX))
+        self.starting_with(CLUSTER_TAG_PREFIX)
+    }
+
+    pub fn of_providers(&self) -> impl Iterator<Item = &str> {
+        self.clusters().chain(self.created())
+    }
+
+    fn starting_with(&self, prefix: &'static str) -> impl Iterator<Item = &str> {
+        let keys = self.0.iter().map(String::as_str);
+        keys.filter(move |key| key.starts_with(prefix))
     }
 }
 
@@ -119,7 +138,7 @@ impl NetworkPass<'_> {
         let step = resource.creation();
         ready!(operation::check(&step)?);
         account_check::record_for_creation(&mut self.object.metadata, self.cloud)?;
-        if matches!(resource.kind, ResourceKind::Address) {
+        if matches!(resource.kind, ResourceKind::Address | ResourceKind::Rule) {
             self.claim(resource, &resource.name);
         } else {
             // Earlier releases claimed it by name. This call sets the mark instead.
@@ -141,21 +160,39 @@ impl NetworkPass<'_> {
         // nothing.
         let is_from_original_provider =
             matches!(resource.kind, ResourceKind::Address) && tags.clusters().next().is_none();
-        if (is_from_original_provider || !tags.has(CREATED_TAG)) && !self.claims(resource) {
+        if (is_from_original_provider || tags.created().is_none()) && !self.claims(resource) {
             return Ok(Done(()));
         }
-        let Some(cluster_tag) = self.cluster_tag(&tags)? else {
+        let Some(cluster_tag) = self.cluster_tag(resource.kind, &tags)? else {
             let message = "no CloudStackCluster owns the failure domain";
             return Ok(wait("WaitingForCluster").because(message));
         };
-        let mut missing = vec![CREATED_TAG, &cluster_tag];
+        let (step, created_tag) = self.tagging_step(resource);
+        let mut missing = vec![tags.created().unwrap_or(&created_tag), &cluster_tag];
         missing.retain(|key| !tags.has(key));
         if missing.is_empty() {
-            self.drop_claim(resource.kind);
+            self.drop_claim_on(resource);
             return Ok(Done(()));
         }
         let call = tagging("createTags", resource, id, &missing);
-        self.start(&format!("tag {resource}"), &call)
+        self.start(&step, &call)
+    }
+
+    /// Returns the step that tags the resource, and the tag that says that a provider created it.
+    ///
+    /// An address can still have the usual tag from another account, which this one can neither see
+    /// nor remove. The tag then gets a suffix for this account.
+    fn tagging_step(&self, resource: &ResourceName) -> (String, String) {
+        let usual = format!("tag {resource}");
+        let suffixed = format!("tag {resource} for this account");
+        let refusal = self.last.failure(&usual);
+        let is_taken = refusal.is_some_and(|it| failure::message_contains(&it, "already on"));
+        if is_taken || self.last.of(&suffixed).is_some() {
+            let account = names::digest(&self.cloud.identity.owner());
+            (suffixed, format!("{CREATED_TAG}_{account}"))
+        } else {
+            (usual, CREATED_TAG.to_owned())
+        }
     }
 
     pub fn untag<T>(
@@ -175,15 +212,16 @@ impl NetworkPass<'_> {
 
     /// Returns the cluster's tag. An object from the original provider does not record it, and may
     /// have been moved since, so a single cluster tag among `tags` is assumed to be this cluster's.
-    pub fn cluster_tag(&mut self, tags: &Tags) -> Result<Option<String>> {
+    /// That provider tags no rules.
+    pub fn cluster_tag(&mut self, kind: ResourceKind, tags: &Tags) -> Result<Option<String>> {
         if let Some(tag) = recorded_cluster_tag(&self.object.metadata) {
             return Ok(Some(tag.to_owned()));
         }
         let tag = match Vec::from_iter(tags.clusters())[..] {
-            [only] => Some(only.to_owned()),
+            [only] if !matches!(kind, ResourceKind::Rule) => Some(only.to_owned()),
             _ => self.tag_by_uid()?,
         };
-        if let Some(tag) = tag.clone().filter(|_| tags.has(CREATED_TAG)) {
+        if let Some(tag) = tag.clone().filter(|_| tags.created().is_some()) {
             set_cluster_tag(&mut self.object.metadata, tag);
         }
         Ok(tag)

@@ -1,4 +1,4 @@
-//! Deletes the address, network and VPC that a provider created and no other cluster uses.
+//! Deletes the address, network, VPC and rules that a provider created and no other cluster uses.
 
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
@@ -8,7 +8,6 @@ use super::{NetworkPass, claims};
 use crate::cloud::response_types::PublicAddress;
 use crate::cloud::{Call, failure};
 use crate::kinds::IsolatedNetwork;
-use crate::names::CREATED_TAG;
 use crate::{account_check, jobs};
 
 /// Whether the object has nothing in CloudStack, and so can be deleted without credentials. It
@@ -24,8 +23,9 @@ pub fn has_no_resources(object: &Subject<IsolatedNetwork>) -> bool {
 }
 
 impl NetworkPass<'_> {
-    /// Takes the next step of the deletion: the address, the network, and then the VPC. It returns
-    /// `Gone` only after CloudStack has confirmed that it is the recorded backend.
+    /// Takes the next step of the deletion: the address, the network or else its rules, and then
+    /// the VPC. It returns `Gone` only after CloudStack has confirmed that it is the recorded
+    /// backend.
     pub fn tear_down(&mut self) -> Result<Progress<Gone>> {
         // This call and the check at the end both fail while the server wrongly returns empty
         // lists. That protects the lookups in between, which decide what is left behind.
@@ -55,16 +55,24 @@ impl NetworkPass<'_> {
                 runtime::event(EventType::Warning, "LeftAlone", &message);
                 return Ok(Done(Gone));
             }
-            match address {
-                Some(address) => ready!(self.release(&address, own_vms)?),
+            match &address {
+                Some(address) => ready!(self.release(address, own_vms.clone())?),
                 None => self.drop_claim(ResourceKind::Address),
             }
             let resource = ResourceName::network(&self.object.spec.name);
             let deleted = self.delete(&resource, &network.id, "deleteNetwork");
             ready!(deleted.map_err(with_hint)?);
+            // The network stays, and so does the address if there still is one.
+            ready!(own_vms);
+            if let Some(address) = &address {
+                ready!(self.delete_balancer_rule(address)?);
+            }
+            let what = format!("delete the cluster's firewall rules from {resource}");
+            ready!(jobs::if_allowed(&what, self.close_firewall(&network))?);
         } else {
             self.drop_claim(ResourceKind::Network);
         }
+        ready!(self.restore_reservation()?);
         match vpc.zip(vpc_spec) {
             // The cluster has one tag on it, for all its tiers.
             Some((vpc, _)) if self.is_still_needed(&vpc.id)? => {}
@@ -84,16 +92,23 @@ impl NetworkPass<'_> {
     }
 
     /// Removes the cluster's tag, and returns whether this object should then delete the resource.
-    fn remove_cluster_tag(&mut self, resource: &ResourceName, id: &str) -> Result<Progress<bool>> {
+    pub fn remove_cluster_tag(
+        &mut self,
+        resource: &ResourceName,
+        id: &str,
+    ) -> Result<Progress<bool>> {
         let tags = self.tags(resource, id)?;
         if tags.clusters().next().is_some() {
-            if let Some(own) = self.cluster_tag(&tags)?.filter(|own| tags.has(own)) {
+            if let Some(own) = self
+                .cluster_tag(resource.kind, &tags)?
+                .filter(|own| tags.has(own))
+            {
                 return self.untag(resource, id, &own);
             }
-            self.drop_claim(resource.kind);
+            self.drop_claim_on(resource);
             return Ok(Done(false));
         }
-        Ok(Done(tags.has(CREATED_TAG) || self.claims(resource)))
+        Ok(Done(tags.created().is_some() || self.claims(resource)))
     }
 
     /// Releases the address. If it seems to serve another cluster, it stays, once `own_vms` is done.
@@ -107,9 +122,9 @@ impl NetworkPass<'_> {
             return Ok(own_vms);
         }
         // Its tags would outlast the release, and mislead the next holder.
-        if self.tags(resource, id)?.has(CREATED_TAG) {
+        if let Some(created) = self.tags(resource, id)?.created() {
             self.claim(resource, &address.ipaddress);
-            return self.untag(resource, id, CREATED_TAG);
+            return self.untag(resource, id, created);
         }
         if address.issourcenat {
             // A source NAT address is released together with its network.
@@ -141,7 +156,7 @@ impl NetworkPass<'_> {
 /// cannot list destroyed VMs.
 fn with_hint(error: Error) -> Error {
     if error.reason() == "CloudStackError" && failure::message_contains(&error, "deleteNetwork") {
-        error.context("VMs that are destroyed but not expunged may hold the network")
+        error.context("VMs that are destroyed but not expunged may hold the network until CloudStack's expunge.delay has passed")
     } else {
         error
     }

@@ -50,11 +50,7 @@ fn only_the_machines_own_disk_goes_with_it() {
 
 #[test]
 fn a_vm_that_may_not_be_expunged_is_destroyed() {
-    let options = Options {
-        users_may_expunge: false,
-        ..Options::default()
-    };
-    let w = World::empty_with(options);
+    let w = World::empty();
     let cases = [
         ("user", Role::User, vec!["false"]),
         // Only the job finds out that the role lacks the command.
@@ -88,5 +84,59 @@ fn a_vm_that_may_not_be_expunged_is_destroyed() {
     assert_eq!(w.vm_names(), ["limited", "user"]);
     for name in ["limited", "user"] {
         assert_eq!(w.vm(name).state, VmState::Destroyed);
+    }
+}
+
+/// Makes the destruction of a machine with a data disk fail once the disk is detached.
+fn fail_to_destroy(w: &World) -> capwasm_sim::Fault {
+    w.add_machine("web", with_disk(json!({"name": FIXED_DISK})));
+    w.wait_ready("web");
+    let failure = w.sim.inject(Calls::to(DESTROY), Effect::FailJob(530));
+    w.delete(MACHINE, "web");
+    w.wait_hits(&failure, 1);
+    assert_eq!(w.sim.cloud().volume("DATA-1").unwrap().vm, None);
+    failure
+}
+
+#[test]
+fn a_data_disk_that_a_failed_destruction_has_detached_is_deleted() {
+    let w = World::start();
+    let before = w.sim.cloud().holdings();
+    fail_to_destroy(&w).lift();
+    w.wait_removed("web");
+    assert_eq!(w.sim.cloud().holdings(), before);
+}
+
+#[test]
+fn a_detached_data_disk_that_someone_has_taken_into_use_stays() {
+    let w = World::start();
+    let failure = fail_to_destroy(&w);
+    w.sim.edit(|cloud| {
+        let rescuer = cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "rescuer");
+        cloud.volumes[1].vm = Some(rescuer);
+    });
+    failure.lift();
+    w.wait_removed("web");
+    assert!(w.sim.cloud().volume("DATA-1").is_some());
+}
+
+#[test]
+fn a_vm_that_someone_else_destroyed_is_expunged_if_the_user_may() {
+    for (user, users_may_expunge, is_expunged) in [
+        (ADMIN, false, true),
+        (ALICE, true, true),
+        (ALICE, false, false),
+    ] {
+        let w = World::of_user();
+        w.sim
+            .configure(|options| options.users_may_expunge = users_may_expunge);
+        w.write_secret(CREDENTIALS, w.sim.secret_of(user));
+        w.add_cluster(MAIN, [w.shared_domain(FD1, 0)]);
+        w.add_machine("web", json!({}));
+        w.wait_ready("web");
+        w.sim
+            .edit(|cloud| cloud.set_vm_state("web", VmState::Destroyed));
+        w.remove_machine("web");
+        assert_eq!(w.vm_names().is_empty(), is_expunged, "{user}");
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of deployments that fail, or whose outcome is unknown.
 
 use capwasm_sdk::plugin::Verb;
+use capwasm_sdk::secs;
 
 use crate::world::*;
 
@@ -87,5 +88,66 @@ fn a_vm_that_fails_to_start_is_destroyed_with_its_machine() {
     {
         assert_ne!(write.verb, Verb::Create, "{write:?}");
         assert_ne!(write.body["status"]["ready"], true, "{write:?}");
+    }
+}
+
+#[test]
+fn refused_deployments_are_held_back_and_leave_no_vms() {
+    let w = World::empty();
+    w.sim.edit(|cloud| {
+        // Its subnet has room for five addresses of the range.
+        cloud.add_shared_network(ZONES[0], "tiny", "10.30.2.0/28");
+        for index in 0..5 {
+            cloud.add_vm(ADMIN, "tiny", &format!("filler-{index}"));
+        }
+        // Someone else's deployment under the same name has failed too.
+        cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "web");
+        cloud.vms[5].nics.clear();
+        cloud.vms[5].state = VmState::Error;
+    });
+    let before = w.sim.cloud().vms;
+    w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "tiny")]);
+    for name in ["web", "dropped"] {
+        w.add_machine(name, json!({}));
+    }
+    w.wait_until("a deployment", || w.deploys_of("web").len() == 1);
+    let first = w.elapsed();
+    w.wait_passes(CS_MACHINE, "web", 1);
+    w.wait_outcome(
+        CS_MACHINE,
+        "web",
+        &["InsufficientCapacity:", "Guest IP address"],
+    );
+    w.wait_until("two more", || w.deploys_of("web").len() == 3);
+    assert!(w.elapsed() - first >= secs(120));
+    assert!(w.sim.cloud().vms.len() <= before.len() + 2);
+
+    w.remove_machine("dropped");
+    w.sim.edit(|cloud| cloud.remove_vm("filler-0"));
+    let machine = w.wait_ready("web");
+    let mut vms = w.sim.cloud().vms;
+    vms.retain(|vm| vm.id != instance_id(&machine));
+    assert_eq!(vms, before[1..]);
+}
+
+#[test]
+fn a_vm_whose_deployment_job_was_lost_is_started() {
+    for is_forgotten in [false, true] {
+        let w = World::start();
+        let restart = w.sim.inject(Calls::to(DEPLOY), Effect::CancelJob);
+        w.add_machine("web", json!({}));
+        w.wait_hits(&restart, 1);
+        if is_forgotten {
+            w.sim.forget_jobs();
+        }
+        w.join("web");
+        assert_eq!(w.changes(), [DEPLOY, "startVirtualMachine"]);
+
+        // Once it has run, it stays stopped, even if a restore loses the machine's status.
+        w.sim
+            .edit(|cloud| cloud.set_vm_state("web", VmState::Stopped));
+        w.patch_status(CS_MACHINE, "web", json!({"ready": false}));
+        w.wait_passes(CS_MACHINE, "web", 3);
+        assert_eq!(w.vm("web").state, VmState::Stopped);
     }
 }

@@ -137,3 +137,28 @@ fn nothing_holds_back_the_failure_domains_of_a_deleted_cluster() {
     w.hold_drain(false);
     w.assert_leaves_nothing(MAIN, &before);
 }
+
+#[test]
+fn a_failure_domain_that_holds_the_endpoint_keeps_no_other_from_draining() {
+    let w = World::empty();
+    let kept = w.shared_domain("kept", 0);
+    w.provision(
+        MAIN,
+        [
+            w.isolated_domain(FD1),
+            w.shared_domain(FD2, 1),
+            kept.clone(),
+        ],
+    );
+    let workers = w.add_machine_set("workers", 2);
+    for (name, domain) in [("held", FD1), ("drained", FD2)] {
+        w.add_replica(&workers, name, domain, json!({}));
+        w.join(name);
+    }
+
+    w.set_domains(MAIN, [kept]);
+    w.wait_removed("drained");
+    let holder = w.wait_domain(MAIN, FD1, Object::is_terminating);
+    w.wait_outcome(FAILURE_DOMAIN, holder.name(), &["HoldsEndpoint"]);
+    assert_eq!(w.vm_names(), ["held"]);
+}

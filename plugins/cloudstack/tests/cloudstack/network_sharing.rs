@@ -61,15 +61,7 @@ fn a_network_that_was_there_before_is_used_and_left() {
     let network = w.sim.edit(|cloud| {
         let network = cloud.add_isolated_network(ADMIN, ZONES[0], NETWORK, ISOLATED_OFFERING);
         cloud.add_address(NETWORK);
-        cloud.firewall_rules.push(FirewallRule {
-            id: "00000000-0000-4000-8000-000000000001".into(),
-            network: network.clone(),
-            routing: false,
-            traffic_type: "Egress".into(),
-            protocol: "udp".into(),
-            ports: None,
-            icmp: None,
-        });
+        cloud.add_egress_rule(NETWORK, "udp");
         network
     });
     let before = w.sim.cloud().holdings();
@@ -108,15 +100,15 @@ fn a_network_that_was_there_before_is_used_and_left() {
         assert_eq!(pass.report.events, []);
     }
 
-    // The egress rules stay, since others on the network may rely on them by now.
+    // Of the three egress rules, the plugin has made only the last.
     let expected = Holdings {
-        firewall_rules: cloud.firewall_rules.clone(),
+        firewall_rules: cloud.firewall_rules[..2].to_vec(),
         ..before
     };
     w.assert_leaves_nothing(MAIN, &expected);
-    let commands = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
+    let commands = w.changes();
     assert_eq!(
-        commands[commands.len() - 2..],
+        commands[commands.len() - 4..][..2],
         ["deleteTags", "disassociateIpAddress"]
     );
 }
@@ -146,7 +138,7 @@ fn an_address_of_the_network_is_reused_and_a_source_nat_one_is_never_released() 
             .iter()
             .any(|r| r.address == reserved.id)
     );
-    assert_eq!(cloud.tags, []);
+    assert_eq!(cloud.tags_of(&reserved.id), [].into());
     w.remove_cluster("second");
 
     assert_eq!(w.sim.cloud().holdings().addresses, [source_nat, reserved]);

@@ -4,16 +4,14 @@ use crate::world::*;
 
 #[test]
 fn a_resource_of_the_same_name_made_by_hand_is_never_touched() {
-    let w = World::empty();
     // An ordinary user can write the mark, and read it back.
+    let w = World::of_user();
     w.sim.edit(|cloud| {
-        cloud.add_tenant("ROOT", "alice");
         for name in ["db", "web", "freed"] {
             cloud.add_vm("alice", SHARED_NETWORKS[0], name);
         }
         cloud.add_group("alice", GROUP, "host anti-affinity");
     });
-    w.write_secret(CREDENTIALS, w.sim.secret_of("alice"));
     w.add_cluster(MAIN, [w.shared_domain(FD1, 0)]);
     let grouped = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": GROUP}});
     for name in ["web", "freed"] {
@@ -32,8 +30,8 @@ fn a_resource_of_the_same_name_made_by_hand_is_never_touched() {
     w.wait_ready("freed");
     w.remove_cluster(MAIN);
     w.wait_event(CS_MACHINE, "db", &["NotOwner:"]);
-    let changes = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
-    assert_eq!(changes, [DEPLOY, DESTROY]);
+    assert_eq!(w.changes(), [DEPLOY, DESTROY]);
+    w.sim.edit(Cloud::clean_up);
     assert_eq!(w.vm_names(), ["db", "web"]);
 }
 
@@ -69,4 +67,34 @@ fn a_resource_that_appears_under_the_name_of_an_unanswered_call_is_not_adopted()
         (after.vms, after.networks, after.groups, after.tags),
         (before.vms, before.networks, before.groups, before.tags)
     );
+}
+
+#[test]
+fn an_administrator_does_not_adopt_a_neighbours_network_of_the_same_name() {
+    for role in [Role::RootAdmin, Role::DomainAdmin] {
+        let w = World::empty();
+        let (boss, theirs) = w.sim.edit(|cloud| {
+            let boss = cloud.add_account("ROOT", "boss", role);
+            cloud.add_user("boss", "boss");
+            cloud.add_tenant("ROOT", ALICE);
+            (
+                boss,
+                cloud.add_isolated_network(ALICE, ZONES[0], NETWORK, ISOLATED_OFFERING),
+            )
+        });
+        w.write_secret(CREDENTIALS, w.sim.secret_of("boss"));
+        let before = w.sim.cloud().holdings();
+
+        w.provision(MAIN, [w.isolated_domain(FD1)]);
+        let cloud = w.sim.cloud();
+        let network = cloud.network(&only(&cloud.balancer_rules).network).unwrap();
+        assert_eq!(network.owner, Some(boss));
+        assert!(
+            cloud
+                .firewall_rules
+                .iter()
+                .all(|rule| rule.network != theirs)
+        );
+        w.assert_leaves_nothing(MAIN, &before);
+    }
 }

@@ -4,14 +4,12 @@ use crate::world::*;
 
 #[test]
 fn a_project_holds_all_that_is_made_for_its_cluster() {
-    let w = World::empty();
+    let w = World::of_user();
     let project = w.sim.edit(|cloud| {
-        cloud.add_tenant("ROOT", "alice");
         // Her own network of that name is not the project's.
         cloud.add_isolated_network("alice", ZONES[0], NETWORK, ISOLATED_OFFERING);
         cloud.add_project("alice", "apollo")
     });
-    w.write_secret(CREDENTIALS, w.sim.secret_of("alice"));
     let before = w.sim.cloud().holdings();
     let in_project = |domain| merged(domain, json!({"project": "apollo"}));
     let tier = merged(w.vpc_domain(FD1), json!({"zone": {"name": ZONES[1]}}));
@@ -33,7 +31,8 @@ fn a_project_holds_all_that_is_made_for_its_cluster() {
         for id in [&network.id, &address.id] {
             assert_eq!(cloud.tags_of(id), tags_for(&[&cluster]));
         }
-        w.assert_leaves_nothing(MAIN, &before);
+        w.remove_cluster_and_clean_up(MAIN);
+        assert_eq!(w.sim.cloud().holdings(), before);
         w.wait_gone(control.kind, control.name());
     }
 }

@@ -32,6 +32,7 @@ pub const FD1: &str = "fd1";
 pub const FD2: &str = "fd2";
 /// The Secret with the root administrator's keys.
 pub const CREDENTIALS: &str = "credentials";
+pub const ALICE: &str = "alice";
 /// A network that no zone has at first.
 pub const NETWORK: &str = "nodes";
 /// The CloudStackIsolatedNetwork of [`MAIN`] for [`NETWORK`].
@@ -88,6 +89,28 @@ impl World {
             sim: Rc::new(sim),
             bed,
         }
+    }
+
+    /// Starts a world in which [`CREDENTIALS`] has the keys of the ordinary user [`ALICE`].
+    pub fn of_user() -> Self {
+        let world = Self::empty();
+        world.sim.edit(|cloud| cloud.add_tenant("ROOT", ALICE));
+        world.write_secret(CREDENTIALS, world.sim.secret_of(ALICE));
+        world
+    }
+
+    /// Deletes a Cluster whose user may not expunge. CloudStack's own cleanup frees its network.
+    #[track_caller]
+    pub fn remove_cluster_and_clean_up(&self, cluster: &str) {
+        self.delete(CLUSTER, cluster);
+        self.wait_list(CS_MACHINE, <[_]>::is_empty);
+        self.sim.edit(Cloud::clean_up);
+        self.wait_gone(CLUSTER, cluster);
+    }
+
+    /// Returns the commands of all calls that were not reads.
+    pub fn changes(&self) -> Vec<String> {
+        Vec::from_iter(self.sim.changes().into_iter().map(|call| call.command))
     }
 
     /// Returns a failure domain that uses [`CREDENTIALS`].

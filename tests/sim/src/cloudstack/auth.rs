@@ -37,7 +37,8 @@ impl Caller {
     }
 
     pub fn is_denied(&self, command: &str) -> bool {
-        self.account.denied.iter().any(|denied| denied == command)
+        let has_it = |commands: &Vec<String>| commands.iter().any(|it| it == command);
+        has_it(&self.account.denied) || !self.account.allowed.as_ref().is_none_or(has_it)
     }
 }
 

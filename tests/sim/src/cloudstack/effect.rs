@@ -23,19 +23,23 @@ pub enum Effect {
     LoseReply,
     /// Answers as to a list that finds nothing, without acting.
     AnswerEmpty,
-    /// The job fails. A deployed VM is left in `Error`, and other creations are undone.
+    /// The job fails midway. A deployed VM is left in `Error`, and other creations are undone. A VM
+    /// that was to be destroyed is left stopped, with its data disks detached.
     FailJob(u16),
     /// The job does its work, and then reports failure.
     FailJobAfter(u16),
     /// The job is pending until the fault is lifted. A deployed VM stays `Starting`.
     HoldJob,
+    /// The job is cancelled before it begins, as by a restart of the server. Nothing is undone, so
+    /// a deployed VM stays `Stopped`.
+    CancelJob,
 }
 
 impl Effect {
     pub(super) fn needs_job(self) -> bool {
         matches!(
             self,
-            Self::FailJob(_) | Self::FailJobAfter(_) | Self::HoldJob
+            Self::FailJob(_) | Self::FailJobAfter(_) | Self::HoldJob | Self::CancelJob
         )
     }
 }
@@ -62,6 +66,7 @@ impl FromStr for Effect {
             ("fail-job", _) => Self::FailJob(code()?),
             ("fail-job-after", _) => Self::FailJobAfter(code()?),
             ("hold-job", "") => Self::HoldJob,
+            ("cancel-job", "") => Self::CancelJob,
             _ => bail!("there is no effect {text:?}"),
         })
     }

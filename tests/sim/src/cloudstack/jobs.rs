@@ -140,6 +140,11 @@ async fn run(
     for other in ahead {
         other.cancelled().await;
     }
+    if let Some((rule, Effect::CancelJob)) = &fault {
+        let error = Error::internal("The job was cancelled by a restart of the management server");
+        state.lock().jobs.end(&id, Err(error));
+        return rule.record_hit();
+    }
     let half = state.lock().options.job_duration / 2;
     delay(half).await;
     (work.begin)(&mut state.lock().cloud);

@@ -33,7 +33,7 @@ impl Default for Options {
             page_size: 500,
             enforce_post: false,
             max_user_data: 32 << 10,
-            users_may_expunge: true,
+            users_may_expunge: false,
             job_duration: Duration::from_millis(50),
             clock_ahead: Duration::ZERO,
         }
@@ -45,6 +45,7 @@ impl Default for Options {
 pub enum Release {
     /// VM names match as substrings, and listNetworks ignores `name`
     Old,
-    /// Names match exactly, and expunging also needs the role's permission
+    /// Names match exactly, expunging also needs the role's permission, and a deployment without
+    /// an address leaves a VM in Error
     New,
 }

@@ -158,7 +158,7 @@ impl Server {
                 let _lost = act();
                 None
             }
-            Effect::FailJob(_) | Effect::FailJobAfter(_) | Effect::HoldJob => {
+            Effect::FailJob(_) | Effect::FailJobAfter(_) | Effect::HoldJob | Effect::CancelJob => {
                 unreachable!("a job claims its own faults")
             }
         };

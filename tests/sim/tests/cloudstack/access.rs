@@ -250,3 +250,27 @@ async fn what_a_project_holds_counts_against_it_alone() {
             .is_empty()
     );
 }
+
+#[tokio::test]
+async fn an_admin_is_shown_the_networks_of_its_whole_domain_unasked() {
+    let sim = Sim::start().await;
+    sim.edit(|cloud| {
+        cloud.add_domain("ROOT", "below");
+        cloud.add_tenant("ROOT/below", "carol");
+    });
+    for owner in ["alice", "carol"] {
+        sim.add_network(owner, owner);
+    }
+    let isolated = |more| changed(json!({"type": "Isolated"}), more);
+    let admin = sim.client(ADMIN);
+    assert_eq!(
+        admin.names("listNetworks", isolated(json!({}))).await,
+        ["alice"]
+    );
+    let all = isolated(json!({"listall": true}));
+    assert_eq!(
+        admin.names("listNetworks", all.clone()).await,
+        ["alice", "carol"]
+    );
+    assert_eq!(sim.client("bob").names("listNetworks", all).await, [""; 0]);
+}

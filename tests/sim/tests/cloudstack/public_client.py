@@ -179,7 +179,9 @@ class PublicClient(unittest.TestCase):
             "--tenant=a/b/dave",
             "--project=dave/shop",
             "--quota=shop:vms=1",
-            "--no-user-expunge",
+            "--role=dave:listZones,listServiceOfferings,listTemplates,listNetworks,"
+            "listProjects,listCapabilities,deployVirtualMachine,destroyVirtualMachine,"
+            "queryAsyncJobResult",
             "--max-user-data=4",
         )
         domain = only(admin.listDomains(name="b", level=2, fetch_list=True))
@@ -195,6 +197,7 @@ class PublicClient(unittest.TestCase):
         self.assertEqual(self.refusal(deploy, userdata="AAAAAAAA", **wanted), 431)
         vm = deploy(**wanted)["virtualmachine"]["id"]
         self.assertEqual(self.refusal(deploy, **wanted), 535)
+        self.assertEqual(self.refusal(dave.listVolumes), 432)
         capability = dave.listCapabilities()["capability"]
         self.assertFalse(capability["allowuserexpungerecovervm"])
         destroy = dave.destroyVirtualMachine

@@ -78,7 +78,6 @@ async fn a_bad_deploy_is_refused_and_records_nothing() {
         (json!({"networkids": elsewhere}), 431, "not in zone"),
         (json!({"iptonetworklist[0].networkid": here}), 431, "either"),
         (at("192.0.2.1"), 431, "CIDR"),
-        (at("10.10.1.10"), 533, "Unable to acquire"),
         (json!({"keypair": KEY_PAIR}), 431, "key pair"),
         (json!({"userdata": "not base64"}), 431, "base64"),
         (
@@ -110,6 +109,42 @@ async fn a_bad_deploy_is_refused_and_records_nothing() {
 }
 
 #[tokio::test]
+async fn a_deploy_without_a_free_address_leaves_a_vm_in_error_only_in_new_releases() {
+    let sim = Sim::start().await;
+    sim.add_vm("bob", "holder");
+    let deploy = sim.small_vm(json!({
+        "networkids": null,
+        "iptonetworklist[0].networkid": sim.cloud().networks[0].id,
+        "iptonetworklist[0].ip": "10.10.1.10",
+    }));
+    let alice = sim.client("alice");
+    assert_refused(
+        alice.call(DEPLOY, deploy.clone()).await,
+        533,
+        "Unable to acquire",
+    );
+    sim.make_old();
+    assert_refused(alice.call(DEPLOY, deploy).await, 533, "Unable to acquire");
+    let left = alice.list("listVirtualMachines", json!({})).await;
+    assert_eq!(
+        (left.len(), &left[0]["state"], &left[0]["nic"]),
+        (1, &json!("Error"), &json!([]))
+    );
+}
+
+#[tokio::test]
+async fn a_destruction_that_fails_midway_leaves_the_data_disks_detached() {
+    let sim = Sim::start().await;
+    let (alice, vm) = (sim.client("alice"), sim.add_vm("alice", "web"));
+    let disk = sim.edit(|cloud| cloud.attach_volume(&vm, "data", FIXED_DISK));
+    let _fault = sim.inject(Calls::to(DESTROY).once(), Effect::FailJob(530));
+    let destroy = json!({"id": vm, "volumeids": disk});
+    assert_refused(alice.job(DESTROY, destroy.clone()).await, 530, "");
+    assert_eq!(sim.state_of("web"), Some(VmState::Stopped));
+    assert_refused(alice.job(DESTROY, destroy).await, 431, "not attached");
+}
+
+#[tokio::test]
 async fn a_failed_deploy_leaves_a_vm_in_error() {
     let sim = Sim::start().await;
     let alice = sim.client("alice");
@@ -127,7 +162,6 @@ async fn a_failed_deploy_leaves_a_vm_in_error() {
 async fn a_refusal_to_expunge_fails_the_job_and_spares_the_vm() {
     let sim = Sim::start().await;
     let expunge = json!({"id": sim.add_vm("alice", "web"), "expunge": true});
-    sim.configure(|options| options.users_may_expunge = false);
     sim.edit(|cloud| cloud.deny(ADMIN, "expungeVirtualMachine"));
     for user in ["alice", ADMIN] {
         assert_refused(
@@ -192,6 +226,7 @@ async fn releases_differ_on_destroying_a_removed_vm() {
 #[tokio::test]
 async fn only_the_data_disks_that_are_named_go_with_a_vm() {
     let sim = Sim::start().await;
+    sim.configure(|options| options.users_may_expunge = true);
     let (alice, vm) = (sim.client("alice"), sim.add_vm("alice", "web"));
     let root = sim.cloud().volumes[0].id.clone();
     let [named, kept] =

@@ -36,8 +36,11 @@ pub struct Args {
     /// The setting vm.userdata.max.length
     #[arg(long, value_name = "BYTES", default_value_t = Options::default().max_user_data)]
     max_user_data: usize,
-    /// Turn off allow.user.expunge.recover.vm
+    /// Turn on allow.user.expunge.recover.vm
     #[arg(long)]
+    user_expunge: bool,
+    /// Leave allow.user.expunge.recover.vm off, which is the default
+    #[arg(long, conflicts_with = "user_expunge")]
     no_user_expunge: bool,
     /// How long each job takes
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
@@ -48,6 +51,9 @@ pub struct Args {
     /// Add a project of this account
     #[arg(long, value_name = "ACCOUNT/NAME")]
     project: Vec<String>,
+    /// Give an account a role that allows only these commands
+    #[arg(long, value_name = "ACCOUNT:COMMAND,...")]
+    role: Vec<String>,
     /// Limit the cpus, memory (MiB), vms, networks or addresses of a tenant, of a
     /// project, or of a domain such as ROOT/a
     #[arg(long, value_name = "HOLDER:RESOURCE=N,...")]
@@ -75,6 +81,7 @@ CALLS is a command, `changing` or `all`. EFFECT is one of:
   fail-job:CODE        fail the job
   fail-job-after:CODE  let the job work, and then report failure
   hold-job             keep the job pending until the fault ends
+  cancel-job           fail the job before it begins, and undo nothing
 Any of these may follow:
   after=N              spare the first N calls
   times=N              affect only N calls
@@ -106,7 +113,7 @@ impl Args {
             page_size: self.page_size.get(),
             enforce_post: self.enforce_post,
             max_user_data: self.max_user_data,
-            users_may_expunge: !self.no_user_expunge,
+            users_may_expunge: self.user_expunge && !self.no_user_expunge,
             job_duration: self.job_duration,
             ..Options::default()
         }
@@ -121,6 +128,9 @@ impl Args {
         }
         for path in &self.project {
             add_project(cloud, path).with_context(|| format!("--project {path}"))?;
+        }
+        for text in &self.role {
+            set_role(cloud, text).with_context(|| format!("--role {text}"))?;
         }
         for text in &self.quota {
             set_quota(cloud, text).with_context(|| format!("--quota {text}"))?;
@@ -154,6 +164,18 @@ fn add_project(cloud: &mut Cloud, path: &str) -> Result<()> {
         "there is no account {account:?}"
     );
     cloud.add_project(account, name);
+    Ok(())
+}
+
+fn set_role(cloud: &mut Cloud, text: &str) -> Result<()> {
+    let (account, commands) = text
+        .split_once(':')
+        .context("it does not look like ACCOUNT:COMMAND,...")?;
+    ensure!(
+        cloud.account(account).is_some(),
+        "there is no account {account:?}"
+    );
+    cloud.allow_only(account, &Vec::from_iter(commands.split(',')));
     Ok(())
 }
 

@@ -59,6 +59,7 @@ entities! {
     Vm in vms by name: "virtual machine",
     Volume in volumes by name: "volume",
     AffinityGroup in groups by name: "affinity group",
+    KubernetesCluster in kubernetes_clusters by name: "Kubernetes cluster",
 }
 
 pub fn new_id() -> Id {

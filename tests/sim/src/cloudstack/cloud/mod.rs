@@ -36,6 +36,7 @@ pub struct Cloud {
     pub vms: Vec<Vm>,
     pub volumes: Vec<Volume>,
     pub groups: Vec<AffinityGroup>,
+    pub kubernetes_clusters: Vec<KubernetesCluster>,
     pub tags: Vec<Tag>,
     /// Every ID that was issued. The API distinguishes a removed ID from one that never existed.
     issued: HashMap<Id, TypeId>,
@@ -55,6 +56,7 @@ pub struct Holdings {
     pub balancer_rules: Vec<BalancerRule>,
     pub firewall_rules: Vec<FirewallRule>,
     pub groups: Vec<AffinityGroup>,
+    pub kubernetes_clusters: Vec<KubernetesCluster>,
     pub tags: Vec<Tag>,
 }
 
@@ -110,6 +112,7 @@ impl Cloud {
             balancer_rules: self.balancer_rules.clone(),
             firewall_rules: self.firewall_rules.clone(),
             groups: self.groups.clone(),
+            kubernetes_clusters: self.kubernetes_clusters.clone(),
             tags: self.tags.clone(),
         }
     }
@@ -148,5 +151,9 @@ impl Cloud {
             .or_else(|| Some(("Vpc", Some(&self.get::<Vpc>(id)?.owner))))
             .or_else(|| Some(("UserVm", Some(&self.get::<Vm>(id)?.owner))))
             .or_else(|| Some(("Volume", Some(&self.get::<Volume>(id)?.owner))))
+            .or_else(|| {
+                let network: &Network = self.get(&self.get::<FirewallRule>(id)?.network)?;
+                Some(("FirewallRule", network.owner.as_ref()))
+            })
     }
 }

@@ -27,6 +27,8 @@ pub struct Account {
     pub quota: Quota,
     /// The commands that the account's role may not use.
     pub denied: Vec<String>,
+    /// The only commands that the account's role may use, unless it is a default role.
+    pub allowed: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +93,8 @@ pub struct ServiceOffering {
     pub name: String,
     /// The zone, or `None` for every zone. The other offerings and templates use it the same way.
     pub zone: Option<Id>,
+    /// The domain that it is confined to, with its subdomains. A disk offering has the same.
+    pub domain: Option<Id>,
     /// The size, or `None` for a custom offering, whose size a deployment gives in `details`.
     pub size: Option<Size>,
 }
@@ -100,6 +104,7 @@ pub struct DiskOffering {
     pub id: Id,
     pub name: String,
     pub zone: Option<Id>,
+    pub domain: Option<Id>,
     /// The size, or `None` for a custom offering, whose size a deployment gives in `size`.
     pub size_gb: Option<u64>,
 }
@@ -128,6 +133,8 @@ pub struct Template {
     /// The owner, which is empty for a system template.
     pub owner: Id,
     pub public: bool,
+    /// The accounts and projects that the owner lets use it.
+    pub shared_with: Vec<Id>,
     pub ready: bool,
     pub zone: Option<Id>,
 }
@@ -189,6 +196,8 @@ pub struct Address {
     pub source_nat: bool,
     /// Whether the address has an owner, but its job has not yet attached it to a network.
     pub allocating: bool,
+    /// Whether its owner keeps it for later, on no network.
+    pub reserved: bool,
     /// When it was last given an owner.
     pub allocated: SystemTime,
 }
@@ -220,6 +229,9 @@ pub struct FirewallRule {
     pub ports: Option<(u16, u16)>,
     /// The ICMP type and code.
     pub icmp: Option<(i32, i32)>,
+    pub sources: Vec<Ipv4Net>,
+    /// The destinations. An egress rule that has none covers all.
+    pub destinations: Vec<Ipv4Net>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -287,6 +299,8 @@ pub struct Volume {
     pub offering: Option<Id>,
     pub size_gb: u64,
     pub vm: Option<Id>,
+    /// Whether it only waits to be cleaned up.
+    pub destroyed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -303,6 +317,19 @@ pub struct AffinityGroup {
     pub owner: Id,
     /// The group's type, such as `host anti-affinity`.
     pub kind: String,
+}
+
+/// The Kubernetes service's record of a cluster that something else manages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KubernetesCluster {
+    pub id: Id,
+    pub name: String,
+    pub owner: Id,
+    pub zone: Id,
+    pub network: Option<Id>,
+    pub endpoint: Option<String>,
+    /// Whether each VM is a control node, by the VM's ID.
+    pub nodes: BTreeMap<Id, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -39,7 +39,8 @@ impl Cloud {
         })
     }
 
-    /// Takes a free public address, which is on no network yet.
+    /// Takes a free public address, or a wanted one that the owner has reserved. It is on no
+    /// network yet.
     pub(crate) fn allocate(
         &mut self,
         zone: &str,
@@ -50,12 +51,25 @@ impl Cloud {
             .addresses
             .iter_mut()
             .filter(|address| address.zone == zone && address.shared_network.is_none())
-            .find(|address| address.owner.is_none() && wanted.is_none_or(|ip| ip == address.ip))
+            .filter(|address| wanted.is_none_or(|ip| ip == address.ip))
+            .find(|address| match &address.owner {
+                Some(holder) => address.reserved && holder == owner && wanted.is_some(),
+                None => true,
+            })
             .ok_or_else(|| Error::new(533, "Insufficient address capacity"))?;
         address.owner = Some(owner.into());
         address.allocating = true;
+        address.reserved = false;
         address.allocated = SystemTime::now();
         Ok(address.id.clone())
+    }
+
+    pub(crate) fn reserve(&mut self, id: &str, owner: &str) {
+        if let Some(address) = self.get_mut::<Address>(id) {
+            address.owner = Some(owner.into());
+            address.reserved = true;
+            address.allocated = SystemTime::now();
+        }
     }
 
     /// Gives an allocated address to a VPC or to a network outside one. The first is its
@@ -170,6 +184,7 @@ impl Cloud {
                 offering,
                 size_gb,
                 vm: Some(vm.id.clone()),
+                destroyed: false,
             });
         }
         self.insert(vm)

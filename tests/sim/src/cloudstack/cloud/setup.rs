@@ -50,6 +50,7 @@ impl Cloud {
             role,
             quota: Quota::default(),
             denied: Vec::new(),
+            allowed: None,
         })
     }
 
@@ -109,6 +110,7 @@ impl Cloud {
             id: new_id(),
             name: name.into(),
             zone: zone.map(|zone| self.id_of::<Zone>(zone)),
+            domain: None,
             size,
         })
     }
@@ -123,6 +125,7 @@ impl Cloud {
             id: new_id(),
             name: name.into(),
             zone: zone.map(|zone| self.id_of::<Zone>(zone)),
+            domain: None,
             size_gb,
         })
     }
@@ -135,9 +138,15 @@ impl Cloud {
             name: name.into(),
             owner: owner.map(|owner| self.owner(owner)).unwrap_or_default(),
             public: owner.is_none(),
+            shared_with: Vec::new(),
             ready: true,
             zone: zone.map(|zone| self.id_of::<Zone>(zone)),
         })
+    }
+
+    pub fn share_template(&mut self, template: &str, with: &str) {
+        let user = self.owner(with);
+        self.named_mut::<Template>(template).shared_with.push(user);
     }
 
     pub fn add_key_pair(&mut self, owner: &str, name: &str) {
@@ -213,6 +222,27 @@ impl Cloud {
             .expect("a free public address")
     }
 
+    pub fn reserve_address(&mut self, owner: &str, ip: &str) {
+        self.reserve(&self.id_of::<Address>(ip), &self.owner(owner));
+    }
+
+    /// Adds a rule that lets the whole network out with this protocol, and returns it.
+    pub fn add_egress_rule(&mut self, network: &str, protocol: &str) -> &mut FirewallRule {
+        let network: Network = self.named(network);
+        let id = self.insert(FirewallRule {
+            id: new_id(),
+            network: network.id,
+            routing: false,
+            traffic_type: "Egress".into(),
+            protocol: protocol.into(),
+            ports: None,
+            icmp: (protocol == "icmp").then_some((-1, -1)),
+            sources: vec![network.cidr],
+            destinations: Vec::new(),
+        });
+        self.named_mut(&id)
+    }
+
     /// Adds a small VM that is running.
     pub fn add_vm(&mut self, owner: &str, network: &str, name: &str) -> Id {
         let network: Network = self.named(network);
@@ -274,6 +304,7 @@ impl Cloud {
             offering: Some(offering.id),
             size_gb: offering.size_gb.unwrap_or(1),
             vm: Some(vm.id),
+            destroyed: false,
         })
     }
 
@@ -318,6 +349,12 @@ impl Cloud {
             .push(command.into());
     }
 
+    /// Gives the account a role that allows only these commands.
+    pub fn allow_only(&mut self, account: &str, commands: &[&str]) {
+        let commands = commands.iter().map(|&command| command.into());
+        self.named_mut::<Account>(account).allowed = Some(commands.collect());
+    }
+
     pub fn remove_group(&mut self, group: &str) {
         self.delete_group(&self.id_of::<AffinityGroup>(group));
     }
@@ -334,6 +371,7 @@ impl Cloud {
                 vpc: None,
                 source_nat: false,
                 allocating: false,
+                reserved: false,
                 allocated: SystemTime::now(),
             });
         }

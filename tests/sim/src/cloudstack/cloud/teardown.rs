@@ -11,9 +11,17 @@ impl Cloud {
             .retain(|volume| volume.vm.as_deref() != Some(id));
     }
 
+    /// Removes the destroyed VMs and volumes, as CloudStack does by itself after a day or two.
+    pub fn clean_up(&mut self) {
+        let destroyed = self.vms.iter().filter(|vm| vm.is_destroyed());
+        for id in Vec::from_iter(destroyed.map(|vm| vm.id.clone())) {
+            self.expunge_vm(&id);
+        }
+        self.volumes.retain(|volume| !volume.destroyed);
+    }
+
     /// Destroys a VM, which keeps its name, addresses and root volume until it is expunged.
     pub(crate) fn destroy_vm(&mut self, id: &str) {
-        self.detach_data_volumes(id);
         if let Some(vm) = self.get_mut::<Vm>(id) {
             vm.state = match vm.state {
                 VmState::Error | VmState::Expunging => VmState::Expunging,
@@ -22,7 +30,7 @@ impl Cloud {
         }
     }
 
-    fn detach_data_volumes(&mut self, vm: &str) {
+    pub(crate) fn detach_data_volumes(&mut self, vm: &str) {
         for volume in &mut self.volumes {
             if volume.kind == VolumeKind::Data {
                 volume.vm.take_if(|attached| attached == vm);
@@ -60,6 +68,7 @@ impl Cloud {
             address.vpc = None;
             address.source_nat = false;
             address.allocating = false;
+            address.reserved = false;
         }
     }
 
@@ -86,7 +95,10 @@ impl Cloud {
         self.addresses
             .retain(|address| address.shared_network.as_deref() != Some(id));
         self.balancer_rules.retain(|rule| rule.network != id);
-        self.firewall_rules.retain(|rule| rule.network != id);
+        let rules = self.firewall_rules.iter().filter(|rule| rule.network == id);
+        for rule in Vec::from_iter(rules.map(|rule| rule.id.clone())) {
+            self.remove::<FirewallRule>(&rule);
+        }
         self.remove::<Network>(id);
     }
 

@@ -133,6 +133,22 @@ impl Context<'_> {
         Ok(Scope(owners.cloned().collect()))
     }
 
+    /// Returns whose networks a list shows. Unlike in other lists, an admin who names no owner sees
+    /// those of every account in its domain, and with `listall` those of the subdomains too.
+    pub fn network_scope(&self) -> Result<Scope> {
+        let named = ["account", "domainid", "projectid"].map(|it| self.params.non_empty(it));
+        if !self.caller.is_admin() || named != [None; 3] {
+            return self.scope();
+        }
+        let domain = &self.caller.account.domain;
+        let all = self.params.flag("listall") == Some(true);
+        let accounts = self.cloud.accounts.iter().map(|account| &account.id);
+        let owners = accounts.filter(|owner| {
+            self.is_within(owner, Some(domain)) || (all && self.cloud.is_under(owner, domain))
+        });
+        Ok(Scope(owners.cloned().collect()))
+    }
+
     /// Whether the owner is in the domain. Subdomains count only with `isrecursive`.
     pub fn is_within(&self, owner: &str, domain: Option<&str>) -> bool {
         domain.is_none_or(|domain| match self.params.flag("isrecursive") {

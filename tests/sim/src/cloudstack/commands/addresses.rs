@@ -3,7 +3,8 @@
 use super::*;
 
 /// Lists addresses. `networkid` is the network that an address comes from, so it matches nothing
-/// for an isolated network. Only a root admin sees the free addresses of a shared network.
+/// for an isolated network. Only a root admin sees the free addresses of a shared network, and with
+/// the free ones it sees those of every owner.
 pub fn list(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
     let zone = cx.id::<Zone>("zoneid")?;
@@ -17,12 +18,13 @@ pub fn list(cx: &Context) -> Result<Value> {
             .text("state")
             .is_some_and(|state| state.eq_ignore_ascii_case("Free"));
     let shows_free = asks_for_free && (public || cx.caller.is_root());
+    let shows_all = asks_for_free && cx.caller.is_root();
     let source_nat = cx.params.flag("issourcenat");
     let found = cx.select::<Address>(Names::Ignored)?.filter(|address| {
         address
             .owner
             .as_ref()
-            .map_or(shows_free, |owner| scope.has(owner))
+            .map_or(shows_free, |owner| shows_all || scope.has(owner))
             && address.shared_network.is_none() == public
             && matches_filter(zone, &address.zone)
             && matches_filter(source, address.shared_network.as_ref())
@@ -60,7 +62,10 @@ pub fn associate(cx: &mut Context) -> Result<Work> {
         "{target} is in another zone"
     );
     let wanted = cx.params.parsed("ipaddress")?;
-    cx.cloud.check_quota(&owner, Resource::Addresses, 1)?;
+    let mut addresses = cx.cloud.addresses.iter();
+    if !addresses.any(|address| address.reserved && Some(address.ip) == wanted) {
+        cx.cloud.check_quota(&owner, Resource::Addresses, 1)?;
+    }
 
     let id = cx.cloud.allocate(&zone, &owner, wanted)?;
     let allocated = id.clone();
@@ -77,6 +82,22 @@ pub fn associate(cx: &mut Context) -> Result<Work> {
     Ok(work.creating(&id, Cloud::release_address))
 }
 
+pub fn reserve(cx: &mut Context) -> Result<Value> {
+    let address: Address = cx.required("id")?;
+    let owner = cx.owner()?;
+    if !address.reserved || address.owner.as_ref() != Some(&owner) {
+        require!(
+            address.owner.is_none() && address.shared_network.is_none(),
+            "Unable to reserve an IP in {} state",
+            state(&address)
+        );
+        cx.cloud.check_quota(&owner, Resource::Addresses, 1)?;
+        cx.cloud.reserve(&address.id, &owner);
+    }
+    Ok(json!({"ipaddress": render(cx.cloud, cx.cloud.existing(&address.id)?)}))
+}
+
+/// Frees an address, even one that was reserved before. Old releases leave its tags on it.
 pub fn disassociate(cx: &mut Context) -> Result<Work> {
     let address: Address = cx.required("id")?;
     let Address { id, ip, .. } = address;
@@ -89,6 +110,7 @@ pub fn disassociate(cx: &mut Context) -> Result<Work> {
         address.shared_network.is_none(),
         "The ip address {ip} is not a public one"
     );
+    let keeps_tags = cx.is_old();
     Ok(Work::plain(move |cloud| {
         if cloud.existing::<Address>(&id)?.source_nat {
             return Err(Error::internal(format!(
@@ -96,6 +118,7 @@ pub fn disassociate(cx: &mut Context) -> Result<Work> {
             )));
         }
         cloud.release_address(&id);
+        cloud.tags.retain(|tag| keeps_tags || tag.resource != id);
         Ok(())
     }))
 }
@@ -104,6 +127,7 @@ fn state(address: &Address) -> &'static str {
     match address.owner {
         None => "Free",
         Some(_) if address.allocating => "Allocating",
+        Some(_) if address.reserved => "Reserved",
         Some(_) => "Allocated",
     }
 }

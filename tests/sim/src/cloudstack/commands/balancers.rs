@@ -133,6 +133,19 @@ pub fn assign(cx: &mut Context) -> Result<Work> {
     }))
 }
 
+pub fn remove_members(cx: &mut Context) -> Result<Work> {
+    let id = own_rule(cx)?.id;
+    let vms = cx.ids::<Vm>("virtualmachineids")?;
+    Ok(Work::plain(move |cloud| {
+        require!(!vms.is_empty(), "Give the VMs in virtualmachineids");
+        cloud.existing::<BalancerRule>(&id)?;
+        if let Some(rule) = cloud.get_mut::<BalancerRule>(&id) {
+            rule.members.retain(|member| !vms.contains(member));
+        }
+        Ok(())
+    }))
+}
+
 fn own_rule(cx: &Context) -> Result<BalancerRule> {
     let rule = cx.required("id")?;
     cx.caller.check(cx.cloud, owner(cx.cloud, &rule))?;

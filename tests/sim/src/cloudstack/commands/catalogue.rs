@@ -15,8 +15,9 @@ pub fn zones(cx: &Context) -> Result<Value> {
 
 pub fn service_offerings(cx: &Context) -> Result<Value> {
     let zone = cx.id::<Zone>("zoneid")?;
+    let is_offered = offered(cx)?;
     let found = cx.select::<ServiceOffering>(Names::Exact)?;
-    let found = found.filter(|offering| serves(&offering.zone, zone));
+    let found = found.filter(|it| serves(&it.zone, zone) && is_offered(&it.domain));
     cx.page("serviceoffering", found, |offering| {
         json!({
             "id": offering.id,
@@ -31,8 +32,9 @@ pub fn service_offerings(cx: &Context) -> Result<Value> {
 
 pub fn disk_offerings(cx: &Context) -> Result<Value> {
     let zone = cx.id::<Zone>("zoneid")?;
+    let is_offered = offered(cx)?;
     let found = cx.select::<DiskOffering>(Names::Exact)?;
-    let found = found.filter(|offering| serves(&offering.zone, zone));
+    let found = found.filter(|it| serves(&it.zone, zone) && is_offered(&it.domain));
     cx.page("diskoffering", found, |offering| {
         json!({
             "id": offering.id,
@@ -42,6 +44,19 @@ pub fn disk_offerings(cx: &Context) -> Result<Value> {
             "disksize": offering.size_gb.unwrap_or(0),
         })
     })
+}
+
+/// Returns a test of whether a list shows an offering that may be confined to a domain. It goes by
+/// the domain of the owner that the call names, and in old releases by the caller's.
+fn offered(cx: &Context) -> Result<impl Fn(&Option<Id>) -> bool> {
+    let owner = if cx.is_old() {
+        cx.caller.account.id.clone()
+    } else {
+        cx.owner()?
+    };
+    let cloud = &*cx.cloud;
+    let sees_all = cx.caller.is_root() && owner == cx.caller.account.id;
+    Ok(move |domain: &Option<Id>| sees_all || domain.iter().all(|it| cloud.is_under(&owner, it)))
 }
 
 pub fn network_offerings(cx: &Context) -> Result<Value> {
@@ -79,7 +94,8 @@ pub fn vpc_offerings(cx: &Context) -> Result<Value> {
 
 /// Lists templates, with one entry for each zone of each template.
 pub fn templates(cx: &Context) -> Result<Value> {
-    let (with_own, with_public, only_ready) = match cx.params.required("templatefilter")? {
+    let filter = cx.params.required("templatefilter")?;
+    let (with_own, with_public, only_ready) = match filter {
         "executable" => (true, true, true),
         "self" => (true, false, false),
         "selfexecutable" => (true, false, true),
@@ -90,9 +106,14 @@ pub fn templates(cx: &Context) -> Result<Value> {
     };
     let scope = cx.scope()?;
     let wanted_zone = cx.id::<Zone>("zoneid")?;
+    let is_shared = |template: &Template| {
+        filter == "sharedexecutable" && template.shared_with.iter().any(|it| scope.has(it))
+    };
     let entries = cx
         .select::<Template>(Names::Exact)?
-        .filter(|it| (with_own && scope.has(&it.owner)) || (with_public && it.public))
+        .filter(|it| {
+            (with_own && scope.has(&it.owner)) || (with_public && it.public) || is_shared(it)
+        })
         .filter(|template| template.ready || !only_ready)
         .flat_map(|template| cx.cloud.zones.iter().map(move |zone| (template, &zone.id)))
         .filter(|(template, zone)| {

@@ -23,7 +23,8 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
     let id = chosen_id(cx)?;
     let name = host_name(cx, &id)?;
     let details = details(cx)?;
-    let vm = Vm {
+    let networks = networks(cx, &owner, &zone, &name)?;
+    let mut vm = Vm {
         display_name: cx.short_text("displayname")?.unwrap_or(&name).into(),
         created: SystemTime::now() + cx.options.clock_ahead,
         template: template(cx, &owner, &zone)?,
@@ -32,7 +33,7 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
         user_data: user_data(cx)?,
         key_pair: key_pair(cx, &owner)?,
         groups: groups(cx, &owner)?,
-        nics: nics(cx, &owner, &zone, &name)?,
+        nics: Vec::new(),
         offering: offering.id,
         id,
         name,
@@ -47,6 +48,20 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
     cx.cloud
         .check_quota(&vm.owner, Resource::Memory, vm.size.memory)?;
 
+    let nics = networks
+        .iter()
+        .map(|(network, ip)| cx.cloud.plan_nic(network, *ip));
+    match nics.collect() {
+        Ok(nics) => vm.nics = nics,
+        Err(error) => {
+            // Old releases undo the whole deployment. New ones have stored the VM by now.
+            if !cx.is_old() {
+                vm.state = VmState::Error;
+                cx.cloud.insert(vm);
+            }
+            return Err(error);
+        }
+    }
     let id = cx.cloud.record_vm(vm, data_disk);
     let start = cx.params.flag("startvm") != Some(false);
     let release = cx.options.release;
@@ -112,7 +127,8 @@ fn host_name(cx: &Context, id: &str) -> Result<String> {
 
 fn template(cx: &Context, owner: &str, zone: &str) -> Result<Id> {
     let template: Template = cx.required("templateid")?;
-    if !template.public && template.owner != owner && !cx.caller.is_root() {
+    let mut users = template.shared_with.iter().chain([&template.owner]);
+    if !template.public && !users.any(|user| user == owner) && !cx.caller.is_root() {
         return Err(cx.caller.refusal("template"));
     }
     require!(
@@ -217,8 +233,14 @@ fn groups(cx: &Context, owner: &str) -> Result<Vec<Id>> {
     Ok(ids)
 }
 
-fn nics(cx: &Context, owner: &str, zone: &str, name: &str) -> Result<Vec<Nic>> {
-    let mut nics = Vec::<Nic>::new();
+/// Returns each NIC's network, and its address if the call fixes one.
+fn networks(
+    cx: &Context,
+    owner: &str,
+    zone: &str,
+    name: &str,
+) -> Result<Vec<(Network, Option<Ipv4Addr>)>> {
+    let mut networks = Vec::<(Network, _)>::new();
     for (id, ip) in wanted_networks(cx)? {
         let network: &Network = cx.cloud.existing(&id)?;
         if network.owner.as_ref().is_some_and(|other| other != owner) {
@@ -228,7 +250,7 @@ fn nics(cx: &Context, owner: &str, zone: &str, name: &str) -> Result<Vec<Nic>> {
         }
         require!(network.zone == zone, "Network {id} is not in zone {zone}");
         require!(
-            nics.iter().all(|nic| nic.network != id),
+            networks.iter().all(|(other, _)| other.id != id),
             "Network {id} is given twice"
         );
         require!(
@@ -240,9 +262,9 @@ fn nics(cx: &Context, owner: &str, zone: &str, name: &str) -> Result<Vec<Nic>> {
             !neighbours.any(|vm| vm.name.eq_ignore_ascii_case(name)),
             "The vm with hostName {name} already exists in the network domain of network {id}"
         );
-        nics.push(cx.cloud.plan_nic(network, ip)?);
+        networks.push((network.clone(), ip));
     }
-    Ok(nics)
+    Ok(networks)
 }
 
 fn wanted_networks(cx: &Context) -> Result<Vec<(Id, Option<Ipv4Addr>)>> {

@@ -1,5 +1,7 @@
 //! Commands for an isolated network's firewall: egress rules, or routing rules if it is routed.
 
+use ipnet::Ipv4Net;
+
 use super::*;
 
 pub fn list_egress(cx: &Context) -> Result<Value> {
@@ -21,6 +23,17 @@ pub fn create_routing(cx: &mut Context) -> Result<Work> {
         .find(|direction| cx.params.allows("traffictype", direction))
         .ok_or_else(|| Error::invalid("Invalid traffictype"))?;
     create(cx, true, direction)
+}
+
+pub fn delete(cx: &mut Context) -> Result<Work> {
+    let FirewallRule { id, network, .. } = cx.required("id")?;
+    let network: &Network = cx.cloud.existing(&network)?;
+    cx.caller.check(cx.cloud, network.owner.as_ref())?;
+    Ok(Work::plain(move |cloud| {
+        cloud.existing::<FirewallRule>(&id)?;
+        cloud.remove::<FirewallRule>(&id);
+        Ok(())
+    }))
 }
 
 fn list(cx: &Context, routing: bool) -> Result<Value> {
@@ -48,7 +61,10 @@ fn create(cx: &mut Context, routing: bool, direction: &str) -> Result<Work> {
     );
     cx.caller.check(cx.cloud, network.owner.as_ref())?;
     let protocol = cx.params.required("protocol")?.to_lowercase();
+    let anywhere = routing.then(Ipv4Net::default);
     let rule = FirewallRule {
+        sources: cidrs(cx, "cidrlist", anywhere.or(Some(network.cidr)))?,
+        destinations: cidrs(cx, "destcidrlist", anywhere)?,
         id: new_id(),
         network: network.id,
         routing,
@@ -66,6 +82,13 @@ fn create(cx: &mut Context, routing: bool, direction: &str) -> Result<Work> {
     let work =
         Work::new(move |cloud| Ok(json!({"firewallrule": render(cloud.existing(&created)?)})));
     Ok(work.creating(&id, Cloud::remove::<FirewallRule>))
+}
+
+fn cidrs(cx: &Context, name: &str, default: Option<Ipv4Net>) -> Result<Vec<Ipv4Net>> {
+    match &cx.params.list(name)[..] {
+        [] => Ok(Vec::from_iter(default)),
+        given => given.iter().map(|cidr| parse(name, cidr)).collect(),
+    }
 }
 
 fn ports(cx: &Context, protocol: &str) -> Result<Option<(u16, u16)>> {
@@ -100,11 +123,17 @@ fn icmp(cx: &Context, protocol: &str) -> Result<Option<(i32, i32)>> {
     Ok(None)
 }
 
-/// Fails if two rules conflict. Each kind of conflict has its own code and message.
+/// Fails if two rules conflict, which takes an equal source and an equal destination. Each kind
+/// of conflict has its own code and message.
 fn check_conflict(new: &FirewallRule, old: &FirewallRule) -> Result<()> {
     let FirewallRule { id, protocol, .. } = old;
+    let share = |one: &[Ipv4Net], other: &[Ipv4Net]| {
+        one == other || one.iter().any(|cidr| other.contains(cidr))
+    };
     if (&new.network, &new.traffic_type, &new.protocol)
         != (&old.network, &old.traffic_type, protocol)
+        || !share(&new.sources, &old.sources)
+        || !share(&new.destinations, &old.destinations)
     {
         return Ok(());
     }
@@ -128,6 +157,7 @@ fn check_conflict(new: &FirewallRule, old: &FirewallRule) -> Result<()> {
 fn render(rule: &FirewallRule) -> Value {
     let (first, last) = rule.ports.unzip();
     let (kind, code) = rule.icmp.unzip();
+    let joined = |cidrs: &[Ipv4Net]| Vec::from_iter(cidrs.iter().map(Ipv4Net::to_string)).join(",");
     json!({
         "id": rule.id,
         "networkid": rule.network,
@@ -138,5 +168,7 @@ fn render(rule: &FirewallRule) -> Value {
         "endport": last,
         "icmptype": kind,
         "icmpcode": code,
+        "cidrlist": joined(&rule.sources),
+        "destcidrlist": joined(&rule.destinations),
     })
 }

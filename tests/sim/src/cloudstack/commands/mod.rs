@@ -9,11 +9,13 @@ mod deploy;
 mod firewall;
 mod groups;
 mod identity;
+mod kubernetes;
 mod listing;
 mod networks;
 mod system;
 mod tags;
 mod vms;
+mod volumes;
 mod vpcs;
 
 use serde_json::{Value, json};
@@ -69,7 +71,9 @@ const COMMANDS: &[Command] = commands! {
     listVirtualMachinesMetrics: Read(vms::list),
     deployVirtualMachine: Job(deploy::deploy),
     destroyVirtualMachine: Job(vms::destroy),
-    listVolumes: Read(vms::volumes),
+    startVirtualMachine: Job(vms::start),
+    listVolumes: Read(volumes::list),
+    deleteVolume: Change(volumes::delete),
     listNetworks: Read(networks::list),
     createNetwork: Change(networks::create),
     deleteNetwork: Job(networks::delete),
@@ -79,29 +83,41 @@ const COMMANDS: &[Command] = commands! {
     listPublicIpAddresses: Read(addresses::list),
     associateIpAddress: Job(addresses::associate),
     disassociateIpAddress: Job(addresses::disassociate),
+    reserveIpAddress: Change(addresses::reserve),
     listLoadBalancerRules: Read(balancers::list),
     createLoadBalancerRule: Job(balancers::create),
     deleteLoadBalancerRule: Job(balancers::delete),
     listLoadBalancerRuleInstances: Read(balancers::members),
     assignToLoadBalancerRule: Job(balancers::assign),
+    removeFromLoadBalancerRule: Job(balancers::remove_members),
     listEgressFirewallRules: Read(firewall::list_egress),
     createEgressFirewallRule: Job(firewall::create_egress),
+    deleteEgressFirewallRule: Job(firewall::delete),
     listRoutingFirewallRules: Read(firewall::list_routing),
     createRoutingFirewallRule: Job(firewall::create_routing),
+    deleteRoutingFirewallRule: Job(firewall::delete),
     listAffinityGroups: Read(groups::list),
     createAffinityGroup: Job(groups::create),
     deleteAffinityGroup: Job(groups::delete),
     listTags: Read(tags::list),
     createTags: Job(tags::create),
     deleteTags: Job(tags::delete),
+    listKubernetesClusters: Read(kubernetes::list),
+    createKubernetesCluster: Job(kubernetes::create),
+    deleteKubernetesCluster: Job(kubernetes::delete),
+    addVirtualMachinesToKubernetesCluster: Change(kubernetes::add_vms),
+    removeVirtualMachinesFromKubernetesCluster: Change(kubernetes::remove_vms),
 };
 
 const ONLY_FOR_ADMINS: [&str; 1] = ["listDomains"];
-const ONLY_IN_NEW_RELEASES: [&str; 2] = ["listRoutingFirewallRules", "createRoutingFirewallRule"];
+/// Old releases lack the commands whose names contain one of these.
+const ONLY_IN_NEW_RELEASES: [&str; 3] =
+    ["RoutingFirewall", "KubernetesCluster", "reserveIpAddress"];
 
 /// Finds a command by its case-sensitive name, if this release has it.
 pub fn find(name: &str, release: Release) -> Option<&'static Command> {
-    let exists = release == Release::New || !ONLY_IN_NEW_RELEASES.contains(&name);
+    let exists =
+        release == Release::New || !ONLY_IN_NEW_RELEASES.iter().any(|it| name.contains(it));
     COMMANDS
         .iter()
         .find(|command| exists && command.name == name)

@@ -1,13 +1,18 @@
 //! Commands for guest networks.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, ops::RangeInclusive};
 
 use ipnet::Ipv4Net;
 
 use super::{catalogue::serves, *};
 
+/// The subnet from which routed networks are cut.
+const ROUTED_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 30, 0, 0), 16);
+/// The defaults of `routed.network.ipv4.min.cidr.size` and `routed.network.ipv4.max.cidr.size`.
+const ROUTED_SIZES: RangeInclusive<u8> = 22..=30;
+
 pub fn list(cx: &Context) -> Result<Value> {
-    let scope = cx.scope()?;
+    let scope = cx.network_scope()?;
     let zone = cx.id::<Zone>("zoneid")?;
     let vpc = cx.id::<Vpc>("vpcid")?;
     let names = if cx.is_old() {
@@ -34,7 +39,7 @@ pub fn create(cx: &mut Context) -> Result<Value> {
         "The network offering is not available in zone {zone}"
     );
     let owner = cx.owner()?;
-    let subnet = subnet(cx)?;
+    let subnet = subnet(cx, &offering)?;
     let vpc = cx.optional::<Vpc>("vpcid")?;
     require!(
         offering.for_vpc == vpc.is_some(),
@@ -62,7 +67,37 @@ pub fn create(cx: &mut Context) -> Result<Value> {
     Ok(json!({"network": render(cx.cloud, cx.cloud.existing(&id)?)}))
 }
 
-fn subnet(cx: &Context) -> Result<Option<(Ipv4Net, Ipv4Addr)>> {
+/// Returns the subnet and the gateway. A routed network needs either them or a size.
+fn subnet(cx: &Context, offering: &NetworkOffering) -> Result<Option<(Ipv4Net, Ipv4Addr)>> {
+    let given = given_subnet(cx)?;
+    let Some(size) = cx.params.parsed::<u8>("cidrsize")? else {
+        require!(
+            !offering.routed || given.is_some(),
+            "network cidr or cidr size is required for Isolated networks with ROUTED mode"
+        );
+        require!(
+            !offering.routed || cx.caller.is_root(),
+            "Only root admin can set the gateway/netmask of Isolated networks with ROUTED mode"
+        );
+        return Ok(given);
+    };
+    require!(
+        offering.routed && given.is_none() && ROUTED_SIZES.contains(&size),
+        "The parameter cidrsize is in {ROUTED_SIZES:?}, and is for a routed network without a gateway"
+    );
+    let overlaps = |one: &Ipv4Net, other: &Ipv4Net| one.contains(other) || other.contains(one);
+    let mut subnets = ROUTED_RANGE.subnets(size).into_iter().flatten();
+    let free = subnets.find(|it| {
+        !cx.cloud
+            .networks
+            .iter()
+            .any(|other| overlaps(it, &other.cidr))
+    });
+    let free = free.ok_or_else(|| Error::internal("No subnet of that size is free"))?;
+    Ok(free.hosts().next().map(|gateway| (free, gateway)))
+}
+
+fn given_subnet(cx: &Context) -> Result<Option<(Ipv4Net, Ipv4Addr)>> {
     match (cx.params.parsed("gateway")?, cx.params.parsed("netmask")?) {
         (None, None) => Ok(None),
         (Some(gateway), Some(netmask)) => {

@@ -2,7 +2,14 @@
 
 use super::*;
 
-const TYPES: [&str; 5] = ["Network", "PublicIpAddress", "Vpc", "UserVm", "Volume"];
+const TYPES: [&str; 6] = [
+    "Network",
+    "PublicIpAddress",
+    "Vpc",
+    "UserVm",
+    "Volume",
+    "FirewallRule",
+];
 
 /// An entry of the parameter `tags`.
 pub struct Pair {

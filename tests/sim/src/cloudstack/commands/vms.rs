@@ -1,4 +1,4 @@
-//! Commands that list and destroy VMs, and list their volumes.
+//! Commands that list, start and destroy VMs.
 
 use std::time::SystemTime;
 
@@ -80,6 +80,26 @@ pub fn list(cx: &Context) -> Result<Value> {
     })
 }
 
+pub fn start(cx: &mut Context) -> Result<Work> {
+    let Vm { id, owner, .. } = cx.required("id")?;
+    cx.check(&owner)?;
+    let release = cx.options.release;
+    let queue = id.clone();
+    let work = Work::new(move |cloud| {
+        let state = cloud.existing::<Vm>(&id)?.state;
+        require!(
+            state == VmState::Stopped,
+            "The virtual machine {id} is {state:?}, and cannot be started"
+        );
+        cloud.transition_vm(&id, state, VmState::Starting);
+        cloud.start_vm(&id)?;
+        Ok(json!({"virtualmachine": render(cloud, cloud.existing(&id)?, release)}))
+    });
+    Ok(work.on_vm(&queue))
+}
+
+/// Destroys a VM. The job begins by stopping it and detaching its data disks, and deletes those in
+/// `volumeids` last.
 pub fn destroy(cx: &mut Context) -> Result<Work> {
     let id = cx.id::<Vm>("id")?.ok_or_else(|| missing("id"))?.to_owned();
     match cx.cloud.get::<Vm>(&id) {
@@ -89,34 +109,50 @@ pub fn destroy(cx: &mut Context) -> Result<Work> {
     }
     let volumes = cx.ids::<Volume>("volumeids")?;
     let expunge = cx.params.flag("expunge") == Some(true);
-    let may_expunge = (cx.caller.is_admin() || cx.options.users_may_expunge)
-        && (cx.is_old() || !cx.caller.is_denied("expungeVirtualMachine"));
+    if let Err(error) = check_destruction(cx, &id, &volumes, expunge) {
+        return Ok(Work::new(|_| Err(error)));
+    }
     let release = cx.options.release;
 
-    let queue = id.clone();
+    let [queue, stopping] = [id.clone(), id.clone()];
     let work = Work::new(move |cloud| {
-        if expunge && !may_expunge {
-            return Err(Error::internal(
-                "Account does not have permission for expunging",
-            ));
-        }
-        let gone = || Error::invalid(format!("unable to find a virtual machine with id {id}"));
-        if !cloud.get::<Vm>(&id).ok_or_else(gone)?.is_destroyed() || expunge {
-            delete_volumes(cloud, &id, &volumes)?;
-            cloud.destroy_vm(&id);
-        }
+        cloud.existing::<Vm>(&id)?;
+        cloud.destroy_vm(&id);
         let result = json!({"virtualmachine": render(cloud, cloud.existing(&id)?, release)});
         if expunge {
             cloud.expunge_vm(&id);
         }
+        for volume in &volumes {
+            if expunge {
+                cloud.remove::<Volume>(volume);
+            } else if let Some(volume) = cloud.get_mut::<Volume>(volume) {
+                volume.destroyed = true;
+            }
+        }
         Ok(result)
+    });
+    let work = work.beginning(move |cloud| {
+        cloud.transition_vm(&stopping, VmState::Running, VmState::Stopped);
+        cloud.detach_data_volumes(&stopping);
     });
     Ok(work.on_vm(&queue))
 }
 
-fn delete_volumes(cloud: &mut Cloud, vm: &str, ids: &[Id]) -> Result<()> {
-    for id in ids {
-        let volume: &Volume = cloud.existing(id)?;
+/// Makes the checks that fail the job of a destruction before it has changed anything.
+fn check_destruction(cx: &Context, vm: &str, volumes: &[Id], expunge: bool) -> Result<()> {
+    let may_expunge = (cx.caller.is_admin() || cx.options.users_may_expunge)
+        && (cx.is_old() || !cx.caller.is_denied("expungeVirtualMachine"));
+    if expunge && !may_expunge {
+        return Err(Error::internal(
+            "Account does not have permission for expunging",
+        ));
+    }
+    require!(
+        cx.cloud.get::<Vm>(vm).is_some(),
+        "unable to find a virtual machine with id {vm}"
+    );
+    for id in volumes {
+        let volume: &Volume = cx.cloud.existing(id)?;
         require!(
             volume.vm.as_deref() == Some(vm),
             "Volume {id} is not attached to this VM"
@@ -126,37 +162,7 @@ fn delete_volumes(cloud: &mut Cloud, vm: &str, ids: &[Id]) -> Result<()> {
             "Volume {id} is not of type DATADISK"
         );
     }
-    ids.iter().for_each(|id| cloud.remove::<Volume>(id));
     Ok(())
-}
-
-pub fn volumes(cx: &Context) -> Result<Value> {
-    let scope = cx.scope()?;
-    let vm = cx.id::<Vm>("virtualmachineid")?;
-    let kind = |volume: &Volume| match volume.kind {
-        VolumeKind::Root => "ROOT",
-        VolumeKind::Data => "DATADISK",
-    };
-    let found = cx.select::<Volume>(Names::Exact)?.filter(|volume| {
-        scope.has(&volume.owner)
-            && matches_filter(vm, volume.vm.as_ref())
-            && cx.params.allows("type", kind(volume))
-    });
-    cx.page("volume", found, |volume| {
-        let vm = volume.vm.as_ref().and_then(|id| cx.cloud.get::<Vm>(id));
-        let fields = json!({
-            "id": volume.id,
-            "name": volume.name,
-            "type": kind(volume),
-            "state": "Ready",
-            "size": volume.size_gb << 30,
-            "diskofferingid": volume.offering,
-            "virtualmachineid": volume.vm,
-            "vmname": vm.map(|vm| &vm.name),
-            "vmstate": vm.map(|vm| state(vm, cx.options.release)),
-        });
-        merged(fields, cx.cloud.owner_fields(&volume.owner))
-    })
 }
 
 pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
@@ -206,7 +212,7 @@ pub(super) fn timestamp(time: SystemTime) -> String {
     local.strftime("%Y-%m-%dT%H:%M:%S%z").to_string()
 }
 
-fn state(vm: &Vm, release: Release) -> String {
+pub(super) fn state(vm: &Vm, release: Release) -> String {
     match (vm.state, release) {
         (VmState::Shutdown, Release::Old) => "Shutdowned".into(),
         (state, _) => format!("{state:?}"),
