@@ -63,6 +63,9 @@ pub enum Gate {
 pub struct KindSpec {
     pub group: String,
     pub version: String,
+    /// Further versions that the CRD serves with the same schema.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_served: Vec<String>,
     pub kind: String,
     pub resource: String,
     #[serde(default)]

@@ -28,7 +28,22 @@ pub fn definitions(kind: &KindSpec) -> Vec<Value> {
         template["metadata"]["labels"] = main["metadata"]["labels"].clone();
         template
     });
-    [main].into_iter().chain(template).collect()
+    let crds = [main].into_iter().chain(template);
+    crds.map(|crd| with_served_versions(crd, &kind.also_served))
+        .collect()
+}
+
+/// Adds copies of the storage version under other names. The API server converts between equal
+/// schemas without a webhook.
+fn with_served_versions(mut crd: Value, names: &[String]) -> Value {
+    let stored = crd["spec"]["versions"][0].take();
+    let copies = names.iter().map(|name| {
+        let mut copy = stored.clone();
+        merge_patch::apply(&mut copy, &json!({"name": name, "storage": false}));
+        copy
+    });
+    crd["spec"]["versions"] = [stored.clone()].into_iter().chain(copies).collect();
+    crd
 }
 
 /// The admission policy and binding that refuse edits to the template of `kind`, if it is

@@ -137,3 +137,37 @@ async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() 
         .await
         .unwrap();
 }
+
+#[tokio::test]
+async fn a_v1beta2_manifest_is_checked_and_stored_as_v1beta3() {
+    let bed = Bed::lease(Flavour::DEFAULT.on_real_server(), &[CLOUDSTACK]).await;
+    let older = |kind: Kind| {
+        Kind::namespaced(
+            "infrastructure.cluster.x-k8s.io/v1beta2",
+            kind.kind,
+            kind.plural,
+        )
+    };
+    let machine = machine_spec(disk(9));
+    let bodies = [
+        (CS_CLUSTER, cloudstack_cluster("", [domain(FD1, json!({}))])),
+        (CS_MACHINE, json!({"spec": machine})),
+        (
+            CS_TEMPLATE,
+            json!({"spec": {"template": {"spec": machine}}}),
+        ),
+    ];
+    for (kind, body) in bodies {
+        bed.api
+            .try_create(older(kind), MAIN, body.clone())
+            .await
+            .unwrap();
+        assert_eq!(bed.api.get(kind, MAIN).await["spec"], body["spec"]);
+    }
+    let flawed = json!({"spec": machine_spec(disk(-1))});
+    let refusal = bed
+        .api
+        .try_create(older(CS_MACHINE), "flawed", flawed)
+        .await;
+    assert_refused(refusal, "customsizeingb");
+}

@@ -42,6 +42,8 @@ pub struct Readiness {
 
 fn crd<T: Resource + JsonSchema>() -> Crd {
     Crd::of::<T>()
+        // The original provider's v1beta3 only adds fields to its v1beta2.
+        .also_served(&["v1beta2"])
         .label("cluster.x-k8s.io/v1beta1", "v1beta1_v1beta2_v1beta3")
         .label("cluster.x-k8s.io/provider", "infrastructure-cloudstack")
 }

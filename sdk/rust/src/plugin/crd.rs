@@ -33,6 +33,7 @@ pub struct Crd {
     schema: fn() -> Value,
     role: Role,
     template: Option<Template>,
+    also_served: Vec<String>,
     short_names: Vec<String>,
     labels: BTreeMap<String, String>,
     columns: Vec<Column>,
@@ -136,6 +137,7 @@ impl Crd {
             schema,
             role: Role::Plain,
             template: None,
+            also_served: Vec::new(),
             short_names: Vec::new(),
             labels: BTreeMap::new(),
             columns: Vec::new(),
@@ -151,6 +153,13 @@ impl Crd {
     /// Also generates the CRD of `<Kind>Template`.
     pub fn template(mut self, template: Template) -> Self {
         self.template = Some(template);
+        self
+    }
+
+    /// Also serves these versions, with the same schema and without a conversion webhook. Each of
+    /// their fields must have the same name and meaning in the kind's own version.
+    pub fn also_served(mut self, versions: &[&str]) -> Self {
+        self.also_served = strings(versions);
         self
     }
 
@@ -176,6 +185,7 @@ impl Crd {
         without_nulls(json!({
             "group": self.kind.group(),
             "version": self.kind.version(),
+            "alsoServed": (!self.also_served.is_empty()).then_some(&self.also_served),
             "kind": self.kind.name(),
             "resource": self.kind.resource(),
             "role": self.role,
