@@ -27,7 +27,7 @@ CARGO := scripts/with-tools rust -- cargo
 WASM := --locked --target wasm32-unknown-unknown --profile plugin
 # Selecting one package would change its dependencies' features, and build Wasmtime again.
 NATIVE := --locked --workspace
-SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/byoh/* tests/real/vm/usr/local/sbin/*)
+SCRIPTS := .ci/run tests/e2e/proxmox_ve/as-root $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/byoh/* tests/real/vm/usr/local/sbin/*)
 # A site has no route out, so every tool is installed beforehand. Only what runs in it needs root.
 SITE_TOOLS := scripts/with-tools rust go kube ca-roots mmdebstrap xorriso registry --
 REAL_TESTS := $(SITE_TOOLS) cargo test $(NATIVE) --test real --config 'target."cfg(unix)".runner="tests/real/site/run"'
@@ -106,7 +106,10 @@ test-originals: sdk-plugins programs
 	$(CARGO) test $(NATIVE) --test e2e --no-run
 	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube ca-roots -- \
 		unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
-		cargo test $(NATIVE) --offline --test e2e -- --ignored $(or $(ONLY),originals::) --skip soak
+		cargo test $(NATIVE) --offline --test e2e -- --ignored $(or $(ONLY),originals::) --skip soak --skip proxmox_ve::
+	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube xorriso -- \
+		cargo test $(NATIVE) --test e2e --config 'target."cfg(unix)".runner="tests/e2e/proxmox_ve/as-root"' -- \
+		--ignored $(or $(ONLY),proxmox_ve::) --skip originals:: --skip soak
 	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' $(REAL_TESTS) -- --ignored $(or $(ONLY),original_agent)
 
 soak: programs

@@ -1,6 +1,6 @@
 //! `capwasm explain`, `diff`, `replay` and `check`.
 
-mod check;
+pub mod check;
 mod diff;
 mod explain;
 pub mod replay;

@@ -5,6 +5,7 @@ mod boot_files;
 mod clusterctl;
 mod computer;
 mod manager;
+mod proxmox_ve;
 
 use std::{env, fs, path::PathBuf};
 
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 pub use clusterctl::Clusterctl;
 pub use computer::Computer;
 pub use manager::Manager;
+pub use proxmox_ve::ProxmoxVe;
 
 use crate::Backend;
 

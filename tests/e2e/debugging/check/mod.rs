@@ -70,20 +70,32 @@ async fn check_with<T>(
     ended
 }
 
-/// Checks a plugin at a few crash points that the seed chooses, or with `CAPWASM_ALL_POINTS` at all.
+/// Checks a plugin with the manifests of its kinds' `prefix`.
 async fn assert_passes(
     plugin: &str,
     prefix: &str,
     credentials: Value,
     inventory: impl Fn() -> Vec<String>,
 ) {
-    let read = |name| {
-        fs::read_to_string(tools::source(format!(
-            "tests/e2e/debugging/manifests/{name}.yaml"
-        )))
-    };
-    let manifests = [read("cluster").unwrap(), read(prefix).unwrap()].join("---\n");
-    let manifests = manifests
+    let objects = read_manifest(prefix);
+    assert_passes_with(plugin, prefix, &objects, credentials, inventory).await;
+}
+
+fn read_manifest(name: &str) -> String {
+    let file = format!("tests/e2e/debugging/manifests/{name}.yaml");
+    fs::read_to_string(tools::source(file)).unwrap()
+}
+
+/// Checks a plugin at a few crash points that the seed chooses, or with `CAPWASM_ALL_POINTS` at all.
+/// `objects` are the infrastructure objects of the cluster `main` and its machine `control`.
+pub async fn assert_passes_with(
+    plugin: &str,
+    prefix: &str,
+    objects: &str,
+    credentials: Value,
+    inventory: impl Fn() -> Vec<String>,
+) {
+    let manifests = format!("{}---\n{objects}", read_manifest("cluster"))
         .replace("PREFIX", prefix)
         .replace("CREDENTIALS", &credentials.to_string());
     let seed = format!("--seed={}", seed());

@@ -3,11 +3,13 @@
 
 mod client;
 
-use std::{collections::BTreeSet, fs, panic::AssertUnwindSafe, time::Duration};
+use std::{fs, panic::AssertUnwindSafe, time::Duration};
 
 use capwasm_testbed::{Bed, Flavour, eventually, tools};
 use client::{Client, Step};
 use serde_json::{Value, json};
+
+use crate::differences::differences_between;
 
 /// Later tables use the CRD that the first one creates.
 const TABLES: [&str; 7] = [
@@ -87,34 +89,4 @@ async fn wait_for_answer(client: &Client, step: &Step, wanted: &Value) {
         }
     })
     .await;
-}
-
-/// Describes each field in which two answers differ.
-fn differences_between(simulated: &Value, real: &Value, path: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    match (simulated, real) {
-        _ if simulated == real => {}
-        (Value::Object(ours), Value::Object(theirs)) => {
-            for key in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-                let [ours, theirs] =
-                    [ours, theirs].map(|it| it.get(key).cloned().unwrap_or("(absent)".into()));
-                found.extend(differences_between(
-                    &ours,
-                    &theirs,
-                    &format!("{path}/{key}"),
-                ));
-            }
-        }
-        (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
-            for (index, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
-                found.extend(differences_between(
-                    ours,
-                    theirs,
-                    &format!("{path}/{index}"),
-                ));
-            }
-        }
-        _ => found.push(format!("{path}: simulated {simulated}, real {real}")),
-    }
-    found
 }
