@@ -67,7 +67,7 @@ impl Error {
     }
 
     pub fn unauthorized() -> Self {
-        Self::new(401, "Authentication failed!").bare()
+        Self::new(401, "invalid token value!").bare()
     }
 
     pub fn unreachable() -> Self {

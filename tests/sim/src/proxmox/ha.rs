@@ -18,11 +18,17 @@ pub struct Ha {
     pub is_paused: bool,
     /// The resources that the manager has seen.
     known: BTreeSet<u32>,
+    /// The VMs that the manager has been told to stop, and whose `state` it has yet to change.
+    stops: BTreeSet<u32>,
     /// Since when each VM has not been in the state that is wanted.
     due: BTreeMap<u32, Instant>,
 }
 
 impl Ha {
+    pub(super) fn request_stop(&mut self, vm: u32) {
+        self.stops.insert(vm);
+    }
+
     /// The state that the manager has brought about. A resource that is new to it has none.
     pub(super) fn state_of(&self, vm: &Guest) -> Option<&'static str> {
         self.known.get(&vm.id)?;
@@ -61,6 +67,11 @@ impl State {
     pub fn run_ha_manager(&mut self) {
         let dc = &mut self.dc;
         if !dc.ha.is_paused {
+            for id in std::mem::take(&mut dc.ha.stops) {
+                if let Some(vm) = dc.guests.get_mut(&id).filter(|vm| vm.ha) {
+                    vm.ha_options.insert("state".into(), "stopped".into());
+                }
+            }
             let resources = dc.guests.values().filter(|vm| vm.ha);
             dc.ha.known = resources.map(|vm| vm.id).collect();
         }

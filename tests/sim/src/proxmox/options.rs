@@ -61,6 +61,6 @@ pub enum Release {
     /// The agent needs VM.Monitor, and HA has groups
     #[value(name = "8.4")]
     Late8,
-    /// 9.2: the agent needs VM.GuestAgent.*, and HA has rules
+    /// 9.1: the agent needs VM.GuestAgent.*, and HA has rules
     New,
 }

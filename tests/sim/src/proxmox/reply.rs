@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Options, Release,
-    error::{Body, Result},
+    error::{Body, Error, Result},
 };
 use crate::listener::Unframed;
 
@@ -37,9 +37,7 @@ pub fn encode(options: &Options, result: Result<Value>) -> Response<Bytes> {
         Body::Json => {
             let mut body = json!({ "data": null });
             if is_recent {
-                // Only the server's own text for an unknown path lacks the newline.
-                let end = if error.status == 501 { "" } else { "\n" };
-                body["message"] = json!(format!("{}{end}", error.phrase));
+                body["message"] = json!(message(&error));
             }
             if !error.errors.is_empty() {
                 body["errors"] = json!(error.errors);
@@ -57,4 +55,16 @@ pub fn encode(options: &Options, result: Result<Value>) -> Response<Bytes> {
         });
     }
     response.body(body.into()).expect("a valid status")
+}
+
+fn message(error: &Error) -> String {
+    let text = &error.phrase;
+    match error.status {
+        501 => text.clone(),
+        // The server takes each byte of the agent's UTF-8 for a character.
+        _ if text.starts_with("Agent error") => {
+            text.bytes().chain(*b"\n").map(char::from).collect()
+        }
+        _ => format!("{text}\n"),
+    }
 }

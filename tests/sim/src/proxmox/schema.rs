@@ -27,7 +27,10 @@ pub enum Type {
     Parts(fn(&str) -> Validation),
 }
 
-pub const VMID: Type = Type::Between(100, 999_999_999);
+pub const VMID: Type = Type::Format(|id| match id.parse() {
+    Ok(100..=999_999_999_u32) => Ok(()),
+    _ => Err("value does not look like a valid VM ID".into()),
+});
 
 #[derive(Clone, Copy)]
 pub struct Param {

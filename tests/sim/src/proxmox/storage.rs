@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::{
     Datacenter,
     error::{Error, Result, ensure},
+    world::ISO_STORAGE,
 };
 
 #[derive(Clone, Debug)]
@@ -181,9 +182,28 @@ impl Datacenter {
 
     pub(super) fn active_storage(&self, node: &str, name: &str) -> Result<&Storage> {
         let storage = self.enabled_storage(node, name)?;
-        ensure(storage.active, format!("storage '{name}' is not online"))?;
+        let refusal = match storage.kind {
+            StorageKind::Dir => format!(
+                "unable to activate storage '{name}' - directory is expected to be a mount point \
+                but is not mounted: '{}'",
+                folder(name)
+            ),
+            _ => format!("storage '{name}' is not online"),
+        };
+        ensure(storage.active, refusal)?;
         Ok(storage)
     }
+}
+
+fn folder(storage: &str) -> String {
+    match storage {
+        ISO_STORAGE => "/var/lib/vz".into(),
+        other => format!("/mnt/pve/{other}"),
+    }
+}
+
+pub fn iso_path(storage: &str, file: &str) -> String {
+    format!("{}/template/iso/{file}", folder(storage))
 }
 
 impl Iso {

@@ -135,12 +135,14 @@ async fn run(
         delay(duration).await;
     }
 
+    // Only a clone that has taken its ID has something to undo.
+    let is_copying = work.undo.is_some();
     let effect = fault.as_ref().map(|(_, effect)| *effect);
     let end = |state: &mut State, result: Result<()>| {
         state.tasks.0[number].exit = Some(match result {
             Ok(()) if effect == Some(Effect::WarnTask) => "WARNINGS: 1".into(),
             Ok(()) => "OK".into(),
-            Err(error) if work.kind == "qmclone" => format!("clone failed: {}", error.phrase),
+            Err(error) if is_copying => format!("clone failed: {}", error.phrase),
             Err(error) if error.status == 500 => error.phrase,
             Err(error) => format!("{} {}", error.status, error.text()),
         });

@@ -31,7 +31,8 @@ async fn a_command_is_an_array_and_its_result_is_given_once() {
         .await
         .data();
     let status = format!("{VM}/agent/exec-status?pid={}", started["pid"]);
-    let expected = json!({"exited": 1, "exitcode": 2, "out-data": "status: done\n"});
+    let expected =
+        json!({"exited": 1, "exitcode": 2, "out-data": "status: done\n", "out-truncated": 0});
     assert_eq!(sim.get(&status).await.data(), expected);
     assert!(sim.get(&status).await.line.ends_with("does not exist"));
 }

@@ -117,7 +117,7 @@ async fn a_lost_race_fails_the_call_or_the_task_and_spares_the_winner() {
     assert!(
         sim.run(CLONE, "newid=201")
             .await
-            .starts_with("clone failed: ")
+            .ends_with("201.conf' failed: File exists")
     );
     assert_eq!(sim.guest(200).name(), Some("rival-200"));
     assert_eq!(sim.guest(201).name(), Some("rival-201"));

@@ -74,7 +74,7 @@ async fn the_guest_answers_for_the_agent() {
             break exit;
         }
     };
-    let expected = json!({"exited": 1, "exitcode": 3, "out-data": "uname -r"});
+    let expected = json!({"exited": 1, "exitcode": 3, "out-data": "uname -r", "out-truncated": 0});
     assert_eq!(exit, expected);
 }
 

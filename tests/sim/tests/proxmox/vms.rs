@@ -63,8 +63,6 @@ async fn a_running_task_keeps_others_from_its_vm() {
     let change = sim.call(&format!("PUT {VM}/config"), "cores=4").await;
     assert_eq!(change.line, format!("500 {timeout}"));
     let post = format!("POST {VM}/config");
-    assert_eq!(sim.run(&post, "cores=4").await, timeout);
-    sim.configure(|options| options.release = Release::Late8);
     assert_eq!(
         sim.call(&post, "cores=4").await.line,
         format!("500 {timeout}")

@@ -10,12 +10,12 @@ async fn a_bad_token_gets_401_and_no_body() {
     for (headers, line) in [
         ("", "401 No ticket"),
         (&bearer, "401 No ticket"),
-        (&wrong, "401 Authentication failed!"),
+        (&wrong, "401 invalid token value!"),
     ] {
         let reply = sim.raw("GET /version", headers, "").await;
         assert_eq!((&*reply.line, reply.body), (line, Value::Null));
     }
-    assert_eq!(sim.get("/version").await.data()["release"], "9.2");
+    assert_eq!(sim.get("/version").await.data()["release"], "9.1");
 }
 
 #[tokio::test]

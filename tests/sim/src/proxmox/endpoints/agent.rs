@@ -211,16 +211,22 @@ pub fn exec_status(cx: &mut Context) -> Result<Answer> {
                 let has_ended = started.elapsed() >= cx.state.options.task_duration;
                 has_ended.then(|| Ok(vm.run(command)))
             }
-            Process::Real(exit) => exit.try_recv().ok(),
+            Process::Real(exit) => exit
+                .try_recv()
+                .ok()
+                .map(|exit| Ok::<_, anyhow::Error>((exit?, String::new()))),
         };
         let Some(exit) = exit else {
             return data(json!({ "exited": 0 }));
         };
         processes.remove(&(vm.id, pid));
-        let exit = exit.map_err(|_| Error::failed(NO_AGENT))?;
+        let (exit, errors) = exit.map_err(|_| Error::failed(NO_AGENT))?;
         let mut status = json!({ "exited": 1, "exitcode": exit.code });
-        if !exit.output.is_empty() {
-            status["out-data"] = json!(exit.output);
+        for (stream, text) in [("out", exit.output), ("err", errors)] {
+            if !text.is_empty() {
+                status[format!("{stream}-data")] = json!(text);
+                status[format!("{stream}-truncated")] = json!(0);
+            }
         }
         data(status)
     })

@@ -30,8 +30,13 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
     let node = cx.node;
     let target = cx.params.text("target");
     let target = target.filter(|target| ![node, "localhost"].contains(target));
+    let mut source = cx.vm().cloned().map_err(|_| {
+        let id = cx.params.id("vmid");
+        Error::failed(format!(
+            "unable to find configuration file for VM {id} on node '{node}'"
+        ))
+    })?;
     check_destination(cx, target)?;
-    let mut source = cx.vm()?.clone();
     source.ensure_unlocked()?;
     let is_full = cx.params.flag("full").unwrap_or(!source.is_template());
     if let Some(name) = cx.params.text("snapname") {
@@ -52,7 +57,10 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
     if let Some(rival) = cx.dc().guests.get(&id) {
         let taken = format!("unable to create VM {id}: config file already exists");
         ensure(rival.node != node, taken)?;
-        let clash = Error::failed(format!("VM {id} already exists on node '{}'", rival.node));
+        let clash = Error::failed(format!(
+            "close (rename) atomic file '/etc/pve/nodes/{node}/qemu-server/{id}.conf' failed: \
+            File exists"
+        ));
         return Ok(Answer::Task(Work::new(node, "qmclone", source.id, |_| {
             Err(clash)
         })));

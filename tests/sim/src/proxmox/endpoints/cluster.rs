@@ -18,7 +18,7 @@ pub fn version(cx: &mut Context) -> Result<Answer> {
         Release::Old => ("7.4-3", "7.4"),
         Release::Early8 => ("8.2.2", "8.2"),
         Release::Late8 => ("8.4.1", "8.4"),
-        Release::New => ("9.2.2", "9.2"),
+        Release::New => ("9.1.1", "9.1"),
     };
     data(json!({ "version": version, "release": release }))
 }

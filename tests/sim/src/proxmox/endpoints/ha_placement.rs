@@ -88,9 +88,10 @@ fn items<'a>(rule: &'a HaOptions, option: &str) -> BTreeSet<&'a str> {
 }
 
 fn describe(dc: &Datacenter, name: &str, rule: &HaOptions) -> Value {
+    let position = 1 + dc.ha.rules.keys().take_while(|it| *it != name).count();
     entry(
         rule,
-        json!({ "rule": name, "digest": digest(&dc.ha.rules) }),
+        json!({ "rule": name, "order": position, "digest": digest(&dc.ha.rules) }),
     )
 }
 

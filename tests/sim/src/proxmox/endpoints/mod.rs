@@ -159,7 +159,7 @@ impl Endpoint {
 
     /// Whether the call itself waits for the VM's lock file.
     pub fn waits_for_lock(&self, release: Release) -> bool {
-        self.works_at_once(release) || (self.command == "set-config" && release < Release::New)
+        self.works_at_once(release) || self.command == "set-config"
     }
 
     pub fn verify(&self, params: &Params) -> Result<()> {

@@ -7,7 +7,7 @@ use super::{
     resources,
 };
 use crate::proxmox::{
-    Guest, Power, Release,
+    Datacenter, Guest, Power, Release,
     error::{Result, ensure},
     schema::{Param, Type, optional},
     tasks::Work,
@@ -31,6 +31,9 @@ pub fn status(cx: &mut Context) -> Result<Answer> {
         Some(_) => json!({ "managed": 1, "state": cx.dc().ha.state_of(vm) }),
         None => json!({ "managed": 0 }),
     };
+    if vm.wanted_state().is_some() && cx.release() < Release::New {
+        status["ha"]["group"] = json!(vm.ha_options.get("group"));
+    }
     if vm.has_agent_channel() {
         status["agent"] = json!(1);
     }
@@ -38,23 +41,25 @@ pub fn status(cx: &mut Context) -> Result<Answer> {
 }
 
 pub fn start(cx: &mut Context) -> Result<Answer> {
-    let request = ha_request(cx, "hastart", "started");
+    let request = ha_request(cx, "hastart", |dc, id| {
+        if let Some(vm) = dc.guests.get_mut(&id).filter(|vm| vm.ha) {
+            vm.ha_options.insert("state".into(), "started".into());
+        }
+    });
     request.map_or_else(|| cx.change_vm("qmstart", Guest::start), Ok)
 }
 
 pub fn stop(cx: &mut Context) -> Result<Answer> {
-    let request = ha_request(cx, "hastop", "stopped");
+    let request = ha_request(cx, "hastop", |dc, id| dc.ha.request_stop(id));
     request.map_or_else(|| cx.change_vm("qmstop", |vm, _| vm.stop()), Ok)
 }
 
 /// For a VM that HA manages, a task that only tells the manager which state is wanted.
-fn ha_request(cx: &Context, kind: &'static str, state: &'static str) -> Option<Answer> {
+fn ha_request(cx: &Context, kind: &'static str, file: fn(&mut Datacenter, u32)) -> Option<Answer> {
     let id = cx.params.id("vmid");
     cx.dc().guests.get(&id)?.wanted_state()?;
     Some(Answer::Task(Work::new(cx.node, kind, id, move |dc| {
-        if let Some(vm) = dc.guests.get_mut(&id).filter(|vm| vm.ha) {
-            vm.ha_options.insert("state".into(), state.into());
-        }
+        file(dc, id);
         Ok(())
     })))
 }

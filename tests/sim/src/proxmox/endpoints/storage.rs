@@ -9,10 +9,14 @@ use crate::proxmox::{
     Release,
     error::{Error, Result, ensure},
     schema::{Param, Type, optional},
+    storage::iso_path,
     tasks::Work,
 };
 
-const KINDS: Type = Type::OneOf(&["backup", "images", "iso", "rootdir", "snippets", "vztmpl"]);
+const KINDS: Type = Type::Format(|kind| match kind {
+    "backup" | "images" | "import" | "iso" | "rootdir" | "snippets" | "vztmpl" => Ok(()),
+    _ => Err(format!("invalid content type '{kind}'")),
+});
 
 pub const LIST: &[Param] = &[
     optional("content", KINDS),
@@ -123,7 +127,7 @@ pub fn volume(cx: &mut Context) -> Result<Answer> {
     };
     let missing = || Error::failed(format!("volume_size_info on '{volume}' failed{why}"));
     let iso = cx.dc().iso(cx.node, &volume).ok_or_else(missing)?;
-    let path = format!("/var/lib/vz/template/iso/{}", iso.name);
+    let path = iso_path(name, &iso.name);
     let size = iso.bytes.len();
     data(json!({ "path": path, "format": "raw", "size": size, "used": size }))
 }

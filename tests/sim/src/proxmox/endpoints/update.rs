@@ -174,14 +174,26 @@ impl Update {
             vm.pending_deletes.remove(option);
             drop_pending(vm, option);
         }
+        // Each request starts from the boot order in force, and so drops one that is pending.
+        let order = vm.property("boot", "order").unwrap_or_default();
+        let mut order = Vec::from_iter(properties::list(order).map(String::from));
         for option in &self.deleted {
             self.delete(dc, vm, option)?;
+            if order.contains(option) {
+                order.retain(|device| device != option);
+                set_boot_order(vm, &order);
+            }
         }
         // The real order is arbitrary. With tags last, their refusal leaves the most pending.
         let mut options = Vec::from_iter(&self.options);
         options.sort_by_key(|(option, _)| *option == "tags");
         for (option, value) in options {
             let value = self.stored(dc, vm, option, value)?;
+            let is_cd = is_drive(option) && Drive::parse(&value).is_cd();
+            if is_cd && !order.is_empty() && !order.contains(option) {
+                order.push(option.clone());
+                set_boot_order(vm, &order);
+            }
             drop_pending(vm, option);
             vm.pending.insert(option.clone(), value);
             vm.pending_deletes.remove(option);
@@ -211,7 +223,6 @@ impl Update {
             _ => {}
         }
         drop_pending(vm, option);
-        change_boot_order(vm, |order| order.retain(|device| device != option));
         if ["tags", "unused"].contains(&family(option)) {
             vm.unset(option);
         } else if vm.get(option).is_some() {
@@ -221,7 +232,7 @@ impl Update {
     }
 
     /// Checks what depends on an option's old value, and returns the new one as it is stored.
-    fn stored(&self, dc: &Datacenter, vm: &mut Guest, option: &str, value: &str) -> Result<String> {
+    fn stored(&self, dc: &Datacenter, vm: &Guest, option: &str, value: &str) -> Result<String> {
         Ok(match family(option) {
             "description" => value.trim_end().into(),
             "tags" => {
@@ -236,15 +247,7 @@ impl Update {
                 for drive in vm.get(option).into_iter().chain([value]) {
                     self.require_drive(dc, vm, drive)?;
                 }
-                let drive = attach(dc, vm, Drive::parse(value))?;
-                if drive.is_cd() {
-                    change_boot_order(vm, |order| {
-                        if !order.iter().any(|device| device == option) {
-                            order.push(option.into());
-                        }
-                    });
-                }
-                drive.to_string()
+                attach(dc, vm, Drive::parse(value))?.to_string()
             }
             _ => value.into(),
         })
@@ -272,18 +275,9 @@ fn drop_pending(vm: &mut Guest, option: &str) {
     }
 }
 
-/// Changes the devices in `boot`, if it lists any.
-fn change_boot_order(vm: &mut Guest, change: impl FnOnce(&mut Vec<String>)) {
-    let boot = vm.pending.get("boot").or(vm.config.get("boot"));
-    let Some(old) = boot.and_then(|boot| properties::find(boot, "order")) else {
-        return;
-    };
-    let mut order = Vec::from_iter(properties::list(old).map(String::from));
-    change(&mut order);
-    let new = order.join(";");
-    if new != old {
-        vm.pending.insert("boot".into(), format!("order={new}"));
-    }
+fn set_boot_order(vm: &mut Guest, devices: &[String]) {
+    let boot = format!("order={}", devices.join(";"));
+    vm.pending.insert("boot".into(), boot);
 }
 
 /// Finds or makes a drive's volume, and returns the drive as it is stored.

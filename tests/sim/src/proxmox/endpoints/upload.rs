@@ -9,6 +9,7 @@ use crate::proxmox::{
     params::Params,
     properties,
     schema::{Param, Type, optional, required},
+    storage::iso_path,
     tasks::Work,
 };
 
@@ -42,9 +43,12 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
         cx.dc().active_storage(node, name)?;
     } else {
         let remote = cx.dc().resolve(node)?;
+        let number = cx.dc().nodes.keys().take_while(|it| *it != node).count();
         let refusal = format!(
-            "can't activate storage '{name}' on node '{node}': command '/usr/bin/ssh {node} -- \
-            /usr/sbin/pvesm status --storage {name}' failed: exit code 255"
+            "can't activate storage '{name}' on node '{node}': command '/usr/bin/ssh \
+            -o 'BatchMode=yes' -o 'HostKeyAlias={node}' 192.0.2.{} -- \
+            /usr/sbin/pvesm status --storage {name}' failed: exit code 255\n",
+            201 + number
         );
         ensure(remote.online && remote.ssh != Ssh::Refused, refusal)?;
         if remote.ssh == Ssh::Slow {
@@ -65,7 +69,10 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
         dc.isos.retain(|iso| !iso.is(&node, &volume));
         ensure(
             dc.free(&node, &name) >= bytes.len() as u64,
-            format!("import failed: cp: error writing '{file}': No space left on device"),
+            format!(
+                "import failed: cp: error writing '{}': No space left on device",
+                iso_path(&name, &file)
+            ),
         )?;
         let iso = dc.add_iso(&node, &name, &file, &bytes).clone();
         dc.uploads.push(iso);

@@ -30,8 +30,9 @@ impl Guest {
         }
     }
 
-    /// Runs a program that it has. Arguments that are not simulated give exit code 2.
-    pub(in crate::proxmox) fn run(&self, command: &[String]) -> Exit {
+    /// Runs a program that it has, and returns its standard error too. Arguments that are not
+    /// simulated give exit code 2.
+    pub(in crate::proxmox) fn run(&self, command: &[String]) -> (Exit, String) {
         let mut words = Vec::from_iter(command.iter().map(String::as_str));
         words[0] = words[0].trim_start_matches("/usr/bin/");
         let (code, status) = self.cloud_init_status();
@@ -54,7 +55,11 @@ impl Guest {
             }
             _ => (2, String::new()),
         };
-        Exit { code, output }
+        let errors = match words[..] {
+            ["cat", path] if code != 0 => format!("cat: {path}: No such file or directory\n"),
+            _ => String::new(),
+        };
+        (Exit { code, output }, errors)
     }
 
     /// A VM that a test has set running, and that no call has started, counts as having a source.
