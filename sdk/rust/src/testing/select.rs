@@ -66,8 +66,8 @@ fn holds(operator: Operator, found: &[&Value], values: &[Value]) -> bool {
 fn find<'a>(value: &'a Value, keys: &[String]) -> Vec<&'a Value> {
     match (value, keys.split_first()) {
         (Value::Null, _) => Vec::new(),
-        (_, None) => vec![value],
         (Value::Array(items), _) => items.iter().flat_map(|item| find(item, keys)).collect(),
+        (_, None) => vec![value],
         (_, Some((key, rest))) => find(&value[key], rest),
     }
 }

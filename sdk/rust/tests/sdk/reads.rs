@@ -68,6 +68,18 @@ fn filters_narrow_a_list() {
 }
 
 #[test]
+fn a_filter_looks_into_an_array_at_the_end_of_its_path() {
+    let mut host = pool();
+    let content = json!({"spec": {"sizes": [7, 8]}});
+    host.management().insert(widget("far", "many", content));
+    run(&mut host, |_| {
+        let found = widgets().all_namespaces().field("spec.sizes", 8);
+        assert_eq!(names(found.list()?), ["many"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_selector_that_kubernetes_would_refuse_is_an_error() {
     for (selector, words) in [
         (selector("rack", "Near", &["1"]), "use In, NotIn"),
