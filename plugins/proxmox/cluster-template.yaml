@@ -41,6 +41,7 @@ spec:
     spec:
       sourceNode: "${PROXMOX_TEMPLATE_NODE}"
       templateID: ${PROXMOX_TEMPLATE_ID}
+      pool: ${PROXMOX_POOL:=""}
       numCores: ${PROXMOX_CONTROL_PLANE_CORES:=2}
       memoryMiB: ${PROXMOX_CONTROL_PLANE_MEMORY_MIB:=4096}
       network:
@@ -110,6 +111,7 @@ spec:
     spec:
       sourceNode: "${PROXMOX_TEMPLATE_NODE}"
       templateID: ${PROXMOX_TEMPLATE_ID}
+      pool: ${PROXMOX_POOL:=""}
       numCores: ${PROXMOX_WORKER_CORES:=2}
       memoryMiB: ${PROXMOX_WORKER_MEMORY_MIB:=4096}
       network:

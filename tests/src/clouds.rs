@@ -26,6 +26,7 @@ impl Clouds {
         });
         let pve = Proxmox::start(proxmox::Options {
             task_duration: boot_time / 2,
+            shared_storage: true,
             ..Default::default()
         });
         let cloud = Arc::new(cloud.await?);

@@ -3,7 +3,7 @@
 //! Each machine records its installation. A cluster has no record of its own and relies on those of
 //! its machines, so a cluster without VMs can be pointed at any installation.
 
-use capwasm_sdk::kube::{Api, Object, Operator, escape_key};
+use capwasm_sdk::kube::{Api, Metadata, Object, Operator, escape_key};
 use capwasm_sdk::{Error, Result, pass};
 
 use crate::api::Proxmox;
@@ -12,6 +12,15 @@ use crate::{locations, settings};
 
 /// The annotation in which the host stores the value given to `pass::set_backend`.
 const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/backend";
+
+pub fn annotation_field() -> String {
+    format!("metadata.annotations.{}", escape_key(ANNOTATION))
+}
+
+/// Whether a machine records this installation.
+pub fn is_recorded_on(machine: &Metadata, api: &Proxmox) -> bool {
+    machine.annotations.get(ANNOTATION) == Some(&api.installation)
+}
 
 /// Reports an error as an outage that says nothing about the VM, so a ready machine stays ready.
 pub fn unavailable(error: Error) -> Error {
@@ -27,7 +36,7 @@ pub fn unavailable(error: Error) -> Error {
 pub fn check_cluster(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<bool> {
     let with_vms =
         locations::machines(cluster).where_field("spec.providerID", Operator::Exists, &[]);
-    let path = format!("metadata.annotations.{}", escape_key(ANNOTATION));
+    let path = annotation_field();
     if with_vms.clone().field(&path, &*api.installation).any()? {
         return Ok(true);
     }

@@ -11,6 +11,7 @@ mod cluster;
 mod machine;
 
 mod installation_check;
+mod lost_vms;
 mod seed;
 
 mod api;

@@ -25,6 +25,8 @@ pub const DEFAULT_GATEWAY: &str = "ipam.capmox.cluster.x-k8s.io/default-gateway"
 pub const ISO_TAG: &str = "go-proxmox+cloud-init";
 pub const IP_TAG_PREFIX: &str = "ip_net0_";
 
+pub const ISO_PREFIX: &str = "user-data-";
+
 pub fn pool(proxmox_cluster: &str, zone: &str, family: Family) -> String {
     let version = family.pick("v4", "v6");
     match zone {
@@ -43,6 +45,10 @@ pub fn claim_by_offset(machine: &str, device: &str, offset: usize) -> String {
     format!("{machine}-{device}-{offset:02}-inet")
 }
 
-pub fn iso(vm_id: u64) -> String {
-    format!("user-data-{vm_id}.iso")
+/// Returns the name of a VM's ISO. The original provider and earlier releases put no UUID into it.
+pub fn iso(vm_id: u64, uuid: &Option<String>) -> String {
+    match uuid {
+        Some(uuid) => format!("{ISO_PREFIX}{uuid}-{vm_id}.iso"),
+        None => format!("{ISO_PREFIX}{vm_id}.iso"),
+    }
 }

@@ -67,11 +67,15 @@ pub fn check_no_terminal_failure(machine: &mut Object<ProxmoxMachine>) -> Result
     Ok(())
 }
 
+pub fn warn(reason: &str, message: &str) {
+    runtime::event(EventType::Warning, reason, message);
+}
+
 /// Warns about something that a deletion may leave behind.
 pub fn warn_of_leftover(reason: &str, message: &str) {
     // Also log it, because a namespace that is being deleted accepts no events.
     runtime::log(Level::Warn, message);
-    runtime::event(EventType::Warning, reason, message);
+    warn(reason, message);
 }
 
 /// Warns about an ISO that a deletion leaves behind.
@@ -86,7 +90,7 @@ pub fn warn_of_iso(iso: &str, why: impl Display) {
 /// Warns that a ready machine's ISO could not be removed, and retries later.
 pub fn iso_remains(error: &Error) -> Result<Progress> {
     let message = format!("the ISO with the bootstrap data is still there: {error}");
-    runtime::event(EventType::Warning, "ISONotRemoved", &message);
+    warn("ISONotRemoved", &message);
     Ok(poll(REMOVING_ISO, settings::long_period()?))
 }
 

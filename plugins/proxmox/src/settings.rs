@@ -6,7 +6,7 @@ use capwasm_sdk::time::Period;
 use capwasm_sdk::{Result, pass};
 use serde::Deserialize;
 
-use crate::kinds::Version;
+use crate::kinds::{MachineSpec, Version};
 
 /// The length of [`long_period`], in poll periods.
 pub const LONG_PERIODS: u32 = 6;
@@ -24,6 +24,8 @@ pub struct Settings {
     pub(crate) secret: String,
     pub(crate) root_ca: String,
     pub(crate) insecure: String,
+    /// The storage for the ISOs of machines that name none.
+    pub(crate) iso_storage: String,
     /// How often Proxmox is polled about work in progress.
     pub(crate) poll_period: Period,
     /// Whether all namespaces trust each other. The host then opens every Secret to them.
@@ -40,10 +42,20 @@ impl Default for Settings {
             secret: String::new(),
             root_ca: String::new(),
             insecure: String::new(),
+            iso_storage: String::new(),
             poll_period: Period::from_secs(10),
             cross_namespace: false,
             crds: Version::V1Alpha2,
         }
+    }
+}
+
+/// Returns the storage that is named for a machine's ISO, or an empty string if none is.
+pub fn iso_storage(spec: &MachineSpec) -> Result<String> {
+    if spec.iso_storage.is_empty() {
+        Ok(pass::settings::<Settings>()?.iso_storage.trim().to_owned())
+    } else {
+        Ok(spec.iso_storage.clone())
     }
 }
 

@@ -41,6 +41,21 @@ async fn a_missing_grant_a_bad_certificate_and_a_wrong_token_are_reported_until_
     assert_nothing_leaked(&w).await;
 }
 
+#[tokio::test]
+async fn an_untrusted_certificate_names_the_setting_as_it_is_spelt() {
+    let w = World::empty(Flavour::DEFAULT).await;
+    let secret = w.sim.secret();
+    let settings = json!({"url": secret["url"], "token": TOKEN, "secret": secret["secret"]});
+    let site = json!({"settings": settings}).to_string();
+    w.bed.write_site("proxmox", &site).await;
+    w.add_cluster(MAIN, json!({"credentialsRef": null})).await;
+    let words = "rootCa in the plugin's settings";
+    w.wait(w.px_clusters(), MAIN, |it| {
+        it.message("Ready").contains(words)
+    })
+    .await;
+}
+
 /// Writes the Secret with these values changed. An empty one is left out.
 async fn write_credentials(w: &World, changes: &[(&str, &str)]) {
     let mut values = w.sim.secret();
@@ -86,14 +101,16 @@ async fn assert_nothing_leaked(w: &World) {
 #[tokio::test]
 async fn a_token_that_is_confined_to_a_pool_notices_that_a_stranger_has_the_id() {
     let w = World::start(Flavour::DEFAULT).await;
-    let pool = Some(capwasm_sim::proxmox::world::POOL.to_owned());
+    let pool = capwasm_sim::proxmox::world::POOL;
     w.sim.edit(|dc| {
-        dc.vm_mut(TEMPLATE_NAME).pool.clone_from(&pool);
-        dc.token_mut(TOKEN).pool.clone_from(&pool);
+        dc.vm_mut(TEMPLATE_NAME).pool = Some(pool.into());
+        dc.grant("/vms", TOKEN, "PVEPoolUser");
+        dc.grant(&format!("/pool/{pool}"), TOKEN, "Administrator");
     });
     w.add_machine("web", json!({"pool": pool})).await;
     w.wait_ready("web").await;
-    let id = w.vm("web").id;
+    let own = w.vm("web");
+    let id = own.id;
     let stranger = w.sim.edit(|dc| dc.add_vm(id, NODES[0], "stranger").clone());
     assert_eq!(
         w.after_pass("web").await.reason(w.vm_condition()),
@@ -102,6 +119,6 @@ async fn a_token_that_is_confined_to_a_pool_notices_that_a_stranger_has_the_id()
 
     w.remove_machine("web").await;
     let warning = w.wait_event(w.px_machines(), "web", "ISONotRemoved").await;
-    assert_mentions(warning.text("/message"), &[&iso_name(id)]);
+    assert_mentions(warning.text("/message"), &[&iso_name(&own)]);
     assert_eq!(w.vm("stranger"), stranger);
 }

@@ -60,3 +60,25 @@ async fn two_clusters_make_four_machines_each_and_leave_nothing_behind(flavour: 
 fn names(cluster: &str) -> impl Iterator<Item = String> {
     (0..4).map(move |index| format!("{cluster}-{index}"))
 }
+
+#[tokio::test]
+async fn a_vm_waits_for_an_address_that_another_namespace_uses_and_is_not_told_whose() {
+    let w = World::start(Flavour::DEFAULT).await;
+    w.add_machine("first", json!({})).await;
+    w.wait_ready("first").await;
+    let tenant = w.add_tenant("neighbour").await;
+    let _ipam = Ipam::start(&tenant, w.bed.flavour.shape).await;
+    let manifest = json!({"spec": w.machine_spec(json!({}))});
+    w.add_machine_in(&tenant, "second", manifest).await;
+    let is_blocked = |it: &Object| it.reason(w.vm_condition()) == "AddressInUse";
+    let machine = tenant.wait(w.px_machines(), "second", is_blocked).await;
+    let message = machine.message(w.vm_condition());
+    assert!(message.starts_with("a machine of another namespace has 10.0.0.10"));
+    assert_eq!(w.calls_about("second", "start"), []);
+
+    let id = w.vm("first").id;
+    w.sim.edit(|dc| dc.guests.remove(&id));
+    w.wait_shown("first", "NotFound", &[]).await;
+    let is_ready = |it: &Object| it.holds("Ready");
+    tenant.wait(w.px_machines(), "second", is_ready).await;
+}

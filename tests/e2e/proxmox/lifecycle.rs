@@ -96,7 +96,7 @@ async fn assert_published(w: &World) {
     let [boot] = &vm.boots[..] else {
         panic!("{vm:#?}")
     };
-    let volume = format!("{ISO_STORAGE}:iso/{}", iso_name(ID));
+    let volume = format!("{ISO_STORAGE}:iso/{}", iso_name(&vm));
     assert_eq!(boot.iso.as_ref().map(Iso::volume).as_ref(), Some(&volume));
     assert!(boot.config["ide0"].starts_with(&format!("{volume},media=cdrom")));
 }

@@ -7,6 +7,7 @@ mod clusters;
 mod conversion;
 mod copies;
 mod crashes;
+mod extensions;
 mod failures;
 mod fleet;
 mod gates;

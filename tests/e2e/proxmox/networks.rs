@@ -4,6 +4,8 @@ use super::network_helpers::*;
 
 scenarios!(both_shapes: each_network_shape_reaches_cloud_init_and_ignition);
 
+const FLATCAR: u32 = 9001;
+
 /// Returns a config that spans more than two sectors of the image, and is not only ASCII.
 fn cloud_config() -> String {
     let filler = "# \u{17e}lu\u{165}ou\u{10d}k\u{fd} {{ ds.meta_data.hostname }}\r\n".repeat(120);
@@ -56,7 +58,7 @@ async fn router_spec(w: &World) -> Value {
     let inner = subnet("10.2.0.0/24", 24, None);
     let inner = w.add_pool(GLOBAL_POOL, "inner", inner, json!({})).await;
     let devices = [
-        json!({"mtu": 1400}),
+        json!({"mtu": 1400, "vlan": 5}),
         json!({
             "ipv4PoolRef": uplink, "linkMtu": 9000, "dnsServers": ["10.1.0.53"],
             "routes": [{"to": "172.16.0.0/12", "via": "10.1.0.2", "metric": 50, "table": 7}],
@@ -77,7 +79,11 @@ async fn router_spec(w: &World) -> Value {
 
 async fn each_network_shape_reaches_cloud_init_and_ignition(flavour: Flavour) {
     let w = World::start(flavour).await;
+    // The routers' network is another, since its range is that of the main cluster.
     w.add_cluster("dual", dual_stack()).await;
+    w.sim.edit(|dc| {
+        dc.add_template(FLATCAR, NODES[0], "image", &[]).system = System::Flatcar;
+    });
     let six = subnet("2001:db8:0:1::", 48, Some("2001:db8::1"));
     w.add_cluster("six", json!({"ipv4Config": null, "ipv6Config": six}))
         .await;
@@ -92,6 +98,7 @@ async fn each_network_shape_reaches_cloud_init_and_ignition(flavour: Flavour) {
     w.add_machine_to("six", "six", json!({}), json!({})).await;
     w.add_machine_to("dual", "router", router.clone(), json!({}))
         .await;
+    let router = merged(router, json!({"templateID": FLATCAR}));
     w.add_machine_to("dual", "flatcar", router, flatcar).await;
     if flavour.shape == Shape::V1Beta2 {
         shorthands_are_spelt_out(&w).await;

@@ -38,7 +38,7 @@ fn stored_fields(crd: &Value) -> BTreeMap<String, &Value> {
 }
 
 #[tokio::test]
-async fn upstream_fields_all_have_a_place_in_our_crds() {
+async fn upstream_fields_and_their_defaults_all_have_a_place_in_our_crds() {
     let mut lost = Vec::new();
     for version in ["v1alpha1", "v1alpha2"] {
         let crds = our_crds(version).await;
@@ -59,6 +59,12 @@ async fn upstream_fields_all_have_a_place_in_our_crds() {
                 let typed = ours.get(&path).filter(|ours| ours["type"].is_string());
                 if !typed.map_or(is_kept_whole, |ours| ours["type"] == theirs["type"]) {
                     lost.push(format!("{version} {plural} {path}"));
+                }
+                // A reference's empty name, and the host's own `ready`, need no default.
+                let default = &theirs["default"];
+                let is_needed = !default.is_null() && *default != "" && path != "status.ready";
+                if is_needed && typed.is_some_and(|ours| ours["default"] != *default) {
+                    lost.push(format!("{version} {plural} the default of {path}"));
                 }
             }
         }

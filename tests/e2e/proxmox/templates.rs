@@ -84,7 +84,8 @@ fn published_objects(w: &World, cluster: &str, variant: &str) -> Vec<Value> {
         ("PROXMOX_SOURCENODE", NODES[0]),
         ("TEMPLATE_VMID", &template_id),
         ("BOOT_VOLUME_DEVICE", "scsi0"),
-        ("BRIDGE", "vmbr0"),
+        // The clusters have the same ranges.
+        ("BRIDGE", cluster),
     ];
     let version = w.pick("v1alpha1", "v1alpha2");
     let file = format!("templates/proxmox-{version}/cluster-template{variant}.yaml");

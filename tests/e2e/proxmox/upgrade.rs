@@ -96,6 +96,16 @@ async fn downgrade_machines(w: &World) {
         };
         set_annotations(w, kind, name, annotations).await;
     }
+    for name in READY {
+        let vm = w.vm(name);
+        w.sim.edit(|dc| {
+            let iso = dc.isos.iter_mut().find(|it| it.name == iso_name(&vm));
+            let iso = iso.expect("an ISO");
+            iso.name = format!("user-data-{}.iso", vm.id);
+            let drive = format!("{},media=cdrom", iso.volume());
+            dc.vm_mut(name).set("ide0", &drive);
+        });
+    }
     for name in ["restored", "cloning"] {
         w.patch_status(kind, name, Value::Null).await;
     }

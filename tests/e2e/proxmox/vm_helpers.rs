@@ -44,7 +44,7 @@ impl World {
         eventually(&format!("the ISO of {name} to go"), async || {
             let vm = self.vm(name);
             let isos = self.holdings().isos;
-            let is_kept = isos.iter().any(|iso| iso.name == iso_name(vm.id));
+            let is_kept = isos.iter().any(|iso| iso.name == iso_name(&vm));
             if is_kept || vm.tags().contains(&ISO_TAG) {
                 return Err(format!("{:#?} {isos:#?}", vm.config));
             }
@@ -117,8 +117,8 @@ impl World {
 /// The tag that a VM has for as long as its ISO exists.
 pub const ISO_TAG: &str = "go-proxmox+cloud-init";
 
-pub fn iso_name(id: u32) -> String {
-    format!("user-data-{id}.iso")
+pub fn iso_name(vm: &Guest) -> String {
+    format!("user-data-{}-{}.iso", vm.uuid().expect("a UUID"), vm.id)
 }
 
 /// Returns a boot disk of this size, for [`World::machine_spec`].

@@ -47,7 +47,7 @@ pub struct World {
 impl World {
     /// Starts a world with the Cluster [`MAIN`], provisioned.
     pub async fn start(flavour: Flavour) -> Self {
-        Self::start_with(flavour, Options::default(), plugin()).await
+        Self::start_with(flavour, with_shared_storage(), plugin()).await
     }
 
     pub async fn start_with(flavour: Flavour, options: Options, plugin: Plugin) -> Self {
@@ -59,7 +59,7 @@ impl World {
 
     /// Starts a world that has only the Secret [`CREDENTIALS`].
     pub async fn empty(flavour: Flavour) -> Self {
-        Self::empty_with(flavour, Options::default(), plugin()).await
+        Self::empty_with(flavour, with_shared_storage(), plugin()).await
     }
 
     pub async fn empty_with(flavour: Flavour, options: Options, plugin: Plugin) -> Self {
@@ -275,6 +275,14 @@ impl Deref for World {
 
     fn deref(&self) -> &Api {
         &self.bed.api
+    }
+}
+
+/// Returns the options of a simulator whose template can be cloned to every node.
+fn with_shared_storage() -> Options {
+    Options {
+        shared_storage: true,
+        ..Options::default()
     }
 }
 

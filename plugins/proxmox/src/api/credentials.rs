@@ -1,5 +1,7 @@
 //! Reads a cluster's Proxmox URL and token from its Secret or from the plugin's settings.
 
+use std::fmt;
+
 use capwasm_sdk::http::base_url;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Error, Result, SecretRef, pass};
@@ -14,12 +16,35 @@ pub struct Credentials {
     pub(super) root_ca: String,
     /// Whether to skip TLS verification, or `None` if the credentials do not say.
     pub(super) insecure: Option<bool>,
-    /// Where the credentials came from, for error messages.
-    pub(super) source: String,
+    pub(super) source: Source,
     /// Whether they belong to another namespace or to the administrator. The cluster's users then
     /// cannot call Proxmox themselves, so forging their objects' annotations could gain them
     /// access.
     pub are_borrowed: bool,
+}
+
+/// Where the credentials came from, for error messages.
+pub(super) enum Source {
+    Settings,
+    Secret(String),
+}
+
+impl Source {
+    pub(super) fn of_root_ca(&self) -> String {
+        match self {
+            Self::Settings => format!("rootCa in {self}"),
+            Self::Secret(_) => format!("root_ca in {self}"),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Settings => f.write_str("the plugin's settings"),
+            Self::Secret(name) => write!(f, "Secret {name}"),
+        }
+    }
 }
 
 impl Credentials {
@@ -39,8 +64,7 @@ impl Credentials {
                                namespace";
                 return Err(Error::no_retry("CredentialsNotFound", message));
             }
-            let source = "the plugin's settings".to_owned();
-            return Self::new(values, source, !settings.cross_namespace);
+            return Self::new(values, Source::Settings, !settings.cross_namespace);
         };
         let secret = reference.read().map_err(|error| match error.reason() {
             "SecretNotFound" => error.with_reason("CredentialsNotFound"),
@@ -55,13 +79,13 @@ impl Credentials {
             optional("insecure")?,
         ];
         let is_own = reference.namespace.as_ref() == Some(&cluster.metadata.namespace);
-        let source = format!("Secret {}", reference.name);
+        let source = Source::Secret(reference.name.clone());
         Self::new(values, source, !is_own && !settings.cross_namespace)
     }
 
     fn new(
         [url, token, secret, root_ca, insecure]: [&str; 5],
-        source: String,
+        source: Source,
         are_borrowed: bool,
     ) -> Result<Self> {
         let invalid =
@@ -99,11 +123,7 @@ mod tests {
     use super::*;
 
     fn read(url: &str, insecure: &str) -> Result<Credentials> {
-        Credentials::new(
-            [url, "a@pve!b", "c", "", insecure],
-            "Secret s".to_owned(),
-            false,
-        )
+        Credentials::new([url, "a@pve!b", "c", "", insecure], Source::Settings, false)
     }
 
     #[test]

@@ -1,39 +1,42 @@
-//! A VM's description, which holds the user's notes and a line with the owner's mark.
+//! A VM's description, which holds the user's notes and the plugin's lines, such as the owner's mark.
 //!
 //! It is the only free text that the clone call takes. A clone that is given none inherits its
-//! source's, so the line names the VM that it was written for, and means nothing on any other.
+//! source's, so each line names the VM that it was written for, and means nothing on any other.
 
-const PREFIX: &str = "capwasm mark of VM ";
+const MARK: &str = "capwasm mark of VM ";
+const BOOTED: &str = "capwasm has bootstrapped VM ";
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Description {
-    /// The description without the lines that hold marks.
+    /// The description without the plugin's lines.
     pub notes: String,
     pub mark: Option<String>,
+    /// Whether the VM has booted from its ISO, which has been ejected since.
+    pub has_booted: bool,
 }
 
 impl Description {
     pub fn parse(text: &str, vm_id: u64) -> Self {
-        let own_prefix = format!("{PREFIX}{vm_id}: ");
-        let (marks, notes): (Vec<&str>, Vec<&str>) = text
-            .lines()
-            .partition(|line| line.trim().starts_with(PREFIX));
-        let mut marks = marks.into_iter().rev();
-        let mark = marks.find_map(|line| line.trim().strip_prefix(&own_prefix));
+        let is_ours = |line: &&str| [MARK, BOOTED].iter().any(|it| line.trim().starts_with(it));
+        let (ours, notes): (Vec<&str>, Vec<&str>) = text.lines().partition(is_ours);
+        let mut ours = ours.into_iter().rev().map(str::trim);
+        let has_booted = ours.clone().any(|line| line == format!("{BOOTED}{vm_id}"));
+        let mark = ours.find_map(|line| line.strip_prefix(&format!("{MARK}{vm_id}: ")));
         Self {
             notes: notes.join("\n").trim_end().to_owned(),
             mark: mark.map(str::to_owned),
+            has_booted,
         }
     }
 
-    /// Builds the description of the VM with this ID. Any mark in `notes` is left out.
-    pub fn text(notes: &str, mark: Option<&str>, vm_id: u64) -> String {
-        let notes = Self::parse(notes, vm_id).notes;
-        match mark {
-            Some(mark) if notes.is_empty() => format!("{PREFIX}{vm_id}: {mark}"),
-            Some(mark) => format!("{notes}\n\n{PREFIX}{vm_id}: {mark}"),
-            None => notes,
-        }
+    /// Builds the text for the VM with this ID. Any of the plugin's lines in `notes` is left out.
+    pub fn text(&self, vm_id: u64) -> String {
+        let paragraphs = [
+            Some(Self::parse(&self.notes, vm_id).notes).filter(|it| !it.is_empty()),
+            self.mark.as_ref().map(|it| format!("{MARK}{vm_id}: {it}")),
+            self.has_booted.then(|| format!("{BOOTED}{vm_id}")),
+        ];
+        Vec::from_iter(paragraphs.into_iter().flatten()).join("\n\n")
     }
 }
 
@@ -41,28 +44,33 @@ impl Description {
 mod tests {
     use super::*;
 
+    fn marked(notes: &str, mark: &str, has_booted: bool) -> Description {
+        Description {
+            notes: notes.to_owned(),
+            mark: Some(mark.to_owned()),
+            has_booted,
+        }
+    }
+
     #[test]
     fn notes_and_mark_come_back_as_they_were_written() {
         for notes in ["", "one", "# Title\n\n  two: lines"] {
-            let text = Description::text(notes, Some("a/b/01"), 100);
+            let written = marked(notes, "a/b/01", notes.is_empty());
+            let text = written.text(100);
             for stored in [format!("{text}\n"), text.replace('\n', "\r\n")] {
-                let read = Description::parse(&stored, 100);
-                assert_eq!(
-                    (&*read.notes, read.mark.as_deref()),
-                    (notes, Some("a/b/01"))
-                );
+                assert_eq!(Description::parse(&stored, 100), written);
             }
         }
     }
 
     #[test]
-    fn an_inherited_mark_is_ignored_and_not_copied() {
-        let source = Description::text("notes", Some("a/b/01"), 100);
-        assert_eq!(Description::parse(&source, 1000).mark, None);
+    fn inherited_lines_are_ignored_and_not_copied() {
+        let source = marked("notes", "a/b/01", true).text(100);
+        let inherited = Description::parse(&source, 1000);
+        assert_eq!((inherited.mark, inherited.has_booted), (None, false));
         assert_eq!(
-            Description::text(&source, Some("c/d/02"), 101),
+            marked(&source, "c/d/02", false).text(101),
             "notes\n\ncapwasm mark of VM 101: c/d/02"
         );
-        assert_eq!(Description::text(&source, None, 100), "notes");
     }
 }

@@ -43,12 +43,13 @@ impl Proxmox {
         Ok(vms.into_iter().chain(containers).collect())
     }
 
-    /// Whether the token may see the guests in a resource pool. Any token may ask about itself.
-    pub fn may_audit_pool(&self, pool: &str) -> Result<bool> {
-        let query = Form::of("path", format!("/pool/{pool}"));
-        let paths: BTreeMap<String, Value> = self.call("GET", "/access/permissions", query)?;
+    /// Returns the token's privileges on a path. Any token may ask about itself.
+    pub fn privileges(&self, path: &str) -> Result<BTreeSet<String>> {
+        let query = Form::of("path", path);
         // A privilege's value only says whether it propagates.
-        Ok(paths.values().any(|held| held.get("VM.Audit").is_some()))
+        let paths: BTreeMap<String, BTreeMap<String, Value>> =
+            self.call("GET", "/access/permissions", query)?;
+        Ok(paths.into_values().flat_map(BTreeMap::into_keys).collect())
     }
 
     /// Returns the node's total memory in bytes.

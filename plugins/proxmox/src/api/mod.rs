@@ -1,8 +1,11 @@
 //! The client for the Proxmox VE API.
 
+pub mod agent;
 pub mod credentials;
 pub mod description;
+pub mod drive;
 pub mod guests;
+pub mod ha;
 mod lenient_numbers;
 pub mod storage;
 pub mod task;
@@ -147,8 +150,10 @@ impl Proxmox {
                 return answer;
             }
         }
-        let source = &self.credentials.source;
-        Err(error.context(format!("root_ca in {source} must vouch for the server")))
+        let source = self.credentials.source.of_root_ca();
+        Err(error.context(format!(
+            "{source} must vouch for the server, and url must use a name in its certificate"
+        )))
     }
 
     fn response_error(&self, response: &Response) -> Error {

@@ -1,14 +1,46 @@
-//! API calls that list, upload and delete ISO images on a node.
+//! API calls that list a node's storages, and list, upload and delete ISO images.
+
+use std::collections::BTreeMap;
 
 use capwasm_sdk::Result;
 use capwasm_sdk::http::escape;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::task::Task;
 use super::{Form, Proxmox, lenient_numbers, node_path, segment};
-use crate::names;
+
+/// In a path, this names whichever node answers the request.
+pub const ANSWERING_NODE: &str = "localhost";
+
+/// A storage as one node sees it. Lists leave out what the token may not use or audit.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Storage {
+    #[serde(rename = "storage")]
+    pub name: String,
+    #[serde(deserialize_with = "lenient_numbers::flag")]
+    pub shared: bool,
+    #[serde(deserialize_with = "lenient_numbers::flag")]
+    enabled: bool,
+    #[serde(deserialize_with = "lenient_numbers::flag")]
+    active: bool,
+    #[serde(deserialize_with = "lenient_numbers::lenient")]
+    total: u64,
+    #[serde(deserialize_with = "lenient_numbers::lenient")]
+    avail: u64,
+}
+
+impl Storage {
+    pub fn is_usable(&self) -> bool {
+        self.enabled && self.active
+    }
+
+    /// Some kinds of storage report no size.
+    pub fn has_room_for(&self, bytes: u64) -> bool {
+        self.total == 0 || self.avail >= bytes
+    }
+}
 
 /// The time and size that distinguish a file from a later one with the same name.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
@@ -20,37 +52,27 @@ pub struct FileStamp {
     size: u64,
 }
 
-impl FileStamp {
-    /// Whether the stamp has a time. Many files can have the same size.
-    pub fn is_distinctive(&self) -> bool {
-        self.ctime != 0
-    }
-}
-
-/// Returns the volume of the ISO of the VM with this ID.
-pub fn volume(storage: &str, id: u64) -> String {
-    format!("{storage}:iso/{}", names::iso(id))
-}
-
 fn storage_path(node: &str, storage: &str) -> String {
     format!("{}/storage/{}", node_path(node), segment(storage))
 }
 
 impl Proxmox {
-    /// Lists the storages that can accept an ISO now, sorted because the server's order varies.
-    pub fn iso_storages(&self, node: &str) -> Result<Vec<String>> {
-        let path = format!("{}/storage", node_path(node));
-        let mut storages: Vec<Value> = self.call("GET", &path, Form::of("content", "iso"))?;
-        let is_off = |flag: &Value| lenient_numbers::of(flag) == Some(0);
-        storages.retain(|it| !is_off(&it["enabled"]) && !is_off(&it["active"]));
-        let names = storages.iter().filter_map(|it| it["storage"].as_str());
-        let mut names = Vec::from_iter(names.map(str::to_owned));
-        names.sort();
-        Ok(names)
+    /// Lists all storages, including those that this node cannot use.
+    pub fn storages(&self, node: &str) -> Result<Vec<Storage>> {
+        self.get(&format!("{}/storage", node_path(node)))
     }
 
-    /// Returns the stamp of a VM's ISO, or `None` if there is no such file.
-    pub fn iso(&self, node: &str, storage: &str, id: u64) -> Result<Option<FileStamp>> {
+    /// Lists the storages that serve ISOs now, sorted because the server's order varies.
+    pub fn iso_storages(&self, node: &str) -> Result<Vec<Storage>> {
+        let path = format!("{}/storage", node_path(node));
+        let mut storages: Vec<Storage> = self.call("GET", &path, Form::of("content", "iso"))?;
+        storages.retain(Storage::is_usable);
+        storages.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(storages)
+    }
+
+    /// Returns the stamp of each ISO by its volume.
+    pub fn isos(&self, node: &str, storage: &str) -> Result<BTreeMap<String, FileStamp>> {
         #[derive(Deserialize)]
         struct Content {
             volid: String,
@@ -58,20 +80,18 @@ impl Proxmox {
             stamp: FileStamp,
         }
         let path = format!("{}/content", storage_path(node, storage));
-        let contents: Vec<Content> = self.call("GET", &path, Form::of("content", "iso"))?;
-        let found = contents.iter().find(|it| it.volid == volume(storage, id));
-        Ok(found.map(|it| it.stamp))
+        let files: Vec<Content> = self.call("GET", &path, Form::of("content", "iso"))?;
+        Ok(files.into_iter().map(|it| (it.volid, it.stamp)).collect())
     }
 
-    /// Starts deleting a VM's ISO. Older servers delete it at once, without a task.
-    pub fn delete_iso(&self, node: &str, storage: &str, id: u64) -> Result<Option<Task>> {
-        let volume = escape(volume(storage, id));
-        let path = format!("{}/content/{volume}", storage_path(node, storage));
+    /// Starts deleting an ISO. Older servers delete it at once, without a task.
+    pub fn delete_iso(&self, node: &str, storage: &str, volume: &str) -> Result<Option<Task>> {
+        let path = format!("{}/content/{}", storage_path(node, storage), escape(volume));
         self.call("DELETE", &path, Form::default())
     }
 
-    /// Uploads a VM's ISO over any file with that name.
-    pub fn upload_iso(&self, node: &str, storage: &str, id: u64, image: &[u8]) -> Result<Task> {
+    /// Uploads an ISO over any file with that name.
+    pub fn upload_iso(&self, node: &str, storage: &str, file: &str, image: &[u8]) -> Result<Task> {
         // No image can contain its own hash, so the hash is also a safe multipart boundary.
         let checksum = hex::encode(Sha256::digest(image));
         let boundary = format!("capwasm{}", &checksum[..40]);
@@ -86,7 +106,7 @@ impl Proxmox {
         ] {
             head += &format!("{}\r\n\r\n{value}\r\n", part(name));
         }
-        head += &format!("{}; filename=\"{}\"\r\n", part("filename"), names::iso(id));
+        head += &format!("{}; filename=\"{file}\"\r\n", part("filename"));
         head += "Content-Type: application/octet-stream\r\n\r\n";
         let tail = format!("\r\n--{boundary}--\r\n");
 

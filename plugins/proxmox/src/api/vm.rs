@@ -1,12 +1,13 @@
-//! API calls for one VM: its configuration, its power state and its guest agent.
+//! API calls for one VM: its configuration and its power state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use capwasm_sdk::Result;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::description::Description;
+use super::drive::Drive;
 use super::guests::{missing_field, tag_set};
 use super::task::Task;
 use super::{Form, Proxmox, lenient_numbers, node_path};
@@ -29,18 +30,6 @@ pub enum Power {
     Stopped,
 }
 
-/// The result of a command that ran in the guest.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Exit {
-    #[serde(deserialize_with = "lenient_numbers::flag")]
-    exited: bool,
-    #[serde(deserialize_with = "lenient_numbers::lenient")]
-    pub exitcode: u64,
-    #[serde(rename = "out-data")]
-    pub output: String,
-}
-
 impl<'a> Vm<'a> {
     pub fn read(api: &'a Proxmox, node: &str, id: u64) -> Result<Self> {
         let mut vm = Self {
@@ -54,11 +43,13 @@ impl<'a> Vm<'a> {
     }
 
     fn reload(&mut self) -> Result<()> {
-        self.config = self.api.get(&self.path("/config"))?;
+        // Without `current`, a change that is still pending would look done.
+        let query = Form::of("current", 1);
+        self.config = self.api.call("GET", &self.path("/config"), query)?;
         Ok(())
     }
 
-    fn path(&self, rest: &str) -> String {
+    pub(super) fn path(&self, rest: &str) -> String {
         format!("{}/qemu/{}{rest}", node_path(&self.node), self.id)
     }
 
@@ -78,8 +69,9 @@ impl<'a> Vm<'a> {
         Some(pairs.find(|(name, _)| *name == key)?.1.to_owned())
     }
 
-    pub fn is_template(&self) -> bool {
-        let flag = self.config.get("template").and_then(lenient_numbers::of);
+    /// Whether a flag such as `template` is on.
+    pub fn is_set(&self, name: &str) -> bool {
+        let flag = self.config.get(name).and_then(lenient_numbers::of);
         flag.is_some_and(|flag| flag != 0)
     }
 
@@ -106,21 +98,9 @@ impl<'a> Vm<'a> {
         tag_set(&self.option("tags"))
     }
 
-    /// Adds `tags` to `form` if the tags would change. Existing tags keep their spelling.
-    pub fn retag(&self, form: Form, add: &[String], remove: &str) -> Form {
-        let old = self.option("tags");
-        let mut tags = Vec::from_iter(old.split([';', ',', ' ']).filter(|tag| !tag.is_empty()));
-        tags.retain(|tag| !tag.eq_ignore_ascii_case(remove));
-        for tag in add {
-            if !tags.iter().any(|other| other.eq_ignore_ascii_case(tag)) {
-                tags.push(tag);
-            }
-        }
-        match tags.join(";") {
-            new if tag_set(&new) == self.tags() => form,
-            new if new.is_empty() => form.with("delete", "tags"),
-            new => form.with("tags", new),
-        }
+    pub fn drives(&self) -> impl Iterator<Item = Drive> {
+        let options = self.config.iter();
+        options.filter_map(|(name, value)| Drive::parse(name, value.as_str()?))
     }
 
     /// Changes the given options, if any. It fails if the VM has changed since it was read.
@@ -128,9 +108,18 @@ impl<'a> Vm<'a> {
         if options.is_empty() {
             return Ok(());
         }
-        let form = options.with_non_empty("digest", &self.option("digest"));
-        self.api.call::<Value>("PUT", &self.path("/config"), form)?;
+        self.change::<Value>("PUT", options)?;
         self.reload()
+    }
+
+    /// Works like [`configure`](Self::configure), for a change that may take long.
+    pub fn configure_in_task(&self, options: Form) -> Result<Option<Task>> {
+        self.change("POST", options)
+    }
+
+    fn change<T: DeserializeOwned>(&self, method: &str, options: Form) -> Result<T> {
+        let form = options.with_non_empty("digest", &self.option("digest"));
+        self.api.call(method, &self.path("/config"), form)
     }
 
     pub fn clone_as(&self, options: Form) -> Result<Task> {
@@ -167,25 +156,5 @@ impl<'a> Vm<'a> {
             Some("stopped") => Power::Stopped,
             _ => return Err(missing_field("the VM's status")),
         })
-    }
-
-    pub fn ping_agent(&self) -> Result<()> {
-        let path = self.path("/agent/get-osinfo");
-        self.api.get::<Value>(&path).map(drop)
-    }
-
-    /// Starts a command in the guest, and returns its process ID.
-    pub fn execute(&self, command: &[&str]) -> Result<u64> {
-        let add_word = |form: Form, word| form.with("command", word);
-        let form = command.iter().fold(Form::default(), add_word);
-        let started: Value = self.api.call("POST", &self.path("/agent/exec"), form)?;
-        lenient_numbers::of(&started["pid"]).ok_or_else(|| missing_field("the process ID"))
-    }
-
-    /// Returns a process's result, or `None` while it runs. The agent reports a result only once.
-    pub fn exit_of(&self, process: u64) -> Result<Option<Exit>> {
-        let path = self.path("/agent/exec-status");
-        let exit: Exit = self.api.call("GET", &path, Form::of("pid", process))?;
-        Ok(exit.exited.then_some(exit))
     }
 }

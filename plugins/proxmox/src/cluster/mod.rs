@@ -1,6 +1,7 @@
 //! The controller of ProxmoxClusters, which manages the IP pools and reports whether Proxmox is
 //! reachable. A cluster is removed only after its machines.
 
+mod overlap;
 mod pools;
 mod secret_cleanup;
 
@@ -9,7 +10,7 @@ use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass,
 use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
 use crate::kinds::ProxmoxCluster;
-use crate::{installation_check, locations, report, settings};
+use crate::{installation_check, locations, lost_vms, report, settings};
 
 impl Controller for ProxmoxCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
@@ -38,12 +39,15 @@ fn provision(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
         return Ok(wait("MissingControlPlaneEndpoint").because(message));
     }
     ready!(pools::ensure(cluster)?);
+    overlap::warn(cluster)?;
+    pass::set_failure_domains(cluster.spec.failure_domains())?;
     let credentials = Credentials::of(cluster)?;
     pass::set_provisioned()?;
     // Proxmox sends no events and ready machines do not poll it, so the cluster does.
     pass::requeue_after(settings::probe_period()?);
-    installation_check::check_cluster(cluster, &Proxmox::connect(credentials)?)?;
-    Ok(Done(()))
+    let api = Proxmox::connect(credentials)?;
+    installation_check::check_cluster(cluster, &api)?;
+    lost_vms::annotate(cluster, &api).map(Done)
 }
 
 fn release(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress<Gone>> {

@@ -20,7 +20,7 @@ pub fn ensure(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
     check(cluster)?;
     let mut pools = Vec::new();
     let mut zones = Vec::new();
-    let mut lacks_addresses = cluster.spec.pools.configured().next().is_none();
+    let mut lacks_addresses = cluster.spec.pools.is_empty();
     for (zone, configs) in cluster.spec.zones() {
         let mut refs = ZoneRef {
             zone: zone.to_owned(),
@@ -77,7 +77,7 @@ fn check(cluster: &ProxmoxCluster) -> Result<()> {
     Ok(())
 }
 
-fn range(text: &str) -> Option<RangeInclusive<IpAddr>> {
+pub(super) fn range(text: &str) -> Option<RangeInclusive<IpAddr>> {
     if let Ok(net) = text.trim().parse::<IpNet>() {
         return Some(net.network()..=net.broadcast());
     }

@@ -1,7 +1,7 @@
 //! The parts of a ProxmoxCluster that both API versions share.
 
 use capwasm_sdk::SecretRef;
-use capwasm_sdk::capi::Endpoint;
+use capwasm_sdk::capi::{Endpoint, FailureDomain};
 use capwasm_sdk::kube::{Kind, Resource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,9 +25,14 @@ pub struct Spec {
     /// Where the API server is reached. Serving it is up to you, as with kube-vip.
     pub control_plane_endpoint: Endpoint,
     /// Whether the control plane runs elsewhere, in which case its provider fills in the endpoint.
+    #[schemars(extend("x-default" = false))]
     pub external_managed_control_plane: bool,
     /// The nodes that machines are spread over, unless they name their own.
     pub allowed_nodes: Vec<String>,
+    /// Groups of nodes, which are published to Cluster API as failure domains.
+    #[schemars(length(max = 100))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub availability_zones: Vec<AvailabilityZone>,
     pub scheduler_hints: SchedulerHints,
     #[serde(flatten)]
     pub pools: ZonePools,
@@ -39,6 +44,24 @@ pub struct Spec {
     /// Further pools, which a machine picks with `network.zone`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["zone"]))]
     pub zone_config: Vec<ZoneConfig>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AvailabilityZone {
+    /// What a Machine puts into `failureDomain` to go there.
+    #[schemars(length(min = 1, max = 256))]
+    pub name: String,
+    /// The zone's nodes.
+    #[schemars(length(min = 1), inner(pattern(r"^[a-zA-Z0-9-]+$")))]
+    pub nodes: Vec<String>,
+    /// Whether control-plane machines may go there.
+    #[serde(default = "yes")]
+    pub control_plane: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// How machines are placed.
@@ -60,12 +83,20 @@ pub struct ZonePools {
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.dhcp) && self.dhcp ? !has(self.addresses) : has(self.prefix)",
+    "message": "either addresses and prefix, or dhcp, is needed",
+}]))]
 pub struct PoolConfig {
+    /// Whether machines get their address by DHCP, instead of from a pool.
+    #[serde(default)]
+    dhcp: bool,
     /// Single addresses, ranges such as `10.0.0.10-10.0.0.99`, and CIDRs.
     #[serde(default)]
     #[schemars(length(min = 1))]
     pub addresses: Vec<String>,
     /// The prefix length of the subnet.
+    #[serde(default)]
     #[schemars(range(max = 128))]
     pub prefix: u8,
     /// The subnet's router.
@@ -114,6 +145,7 @@ pub struct LocalRef {
 #[serde(default)]
 pub struct ZoneRef {
     /// The zone's name.
+    #[schemars(extend("default" = DEFAULT_ZONE))]
     pub zone: String,
     /// The zone's IPv4 pool.
     #[serde(rename = "inClusterIPPoolRefV4")]
@@ -148,14 +180,33 @@ impl Spec {
         let further = self.zone_config.iter().map(|it| (&*it.zone, &it.pools));
         [(DEFAULT_ZONE, &self.pools)].into_iter().chain(further)
     }
+
+    pub fn failure_domains(&self) -> impl Iterator<Item = FailureDomain> {
+        self.availability_zones.iter().map(|zone| {
+            let mut domain = FailureDomain::new(&zone.name);
+            domain.control_plane = zone.control_plane;
+            domain
+        })
+    }
 }
 
 impl ZonePools {
+    fn of(&self, family: Family) -> Option<&PoolConfig> {
+        family.pick(&self.ipv4_config, &self.ipv6_config).as_ref()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ipv4_config.is_none() && self.ipv6_config.is_none()
+    }
+
+    pub fn uses_dhcp(&self, family: Family) -> bool {
+        self.of(family).is_some_and(|config| config.dhcp)
+    }
+
+    /// Returns the families that have a pool.
     pub fn configured(&self) -> impl Iterator<Item = (Family, &PoolConfig)> {
-        let configs = Family::ALL
-            .into_iter()
-            .zip([&self.ipv4_config, &self.ipv6_config]);
-        configs.filter_map(|(family, config)| Some((family, config.as_ref()?)))
+        let families = Family::ALL.into_iter().filter(|&it| !self.uses_dhcp(it));
+        families.filter_map(|family| Some((family, self.of(family)?)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The parts of a ProxmoxMachine that both API versions share.
 
+use std::net::IpAddr;
+
 use capwasm_sdk::kube::{Kind, Object, Resource};
 use capwasm_sdk::{Error, Result};
 use schemars::JsonSchema;
@@ -7,8 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Network, Version, v1alpha1};
+use crate::family::Family;
+use crate::names::PROVIDER_ID_PREFIX;
 
 const TAG: &str = r"^[a-zA-Z0-9_][a-zA-Z0-9_+.-]*$";
+/// The name of a storage, or of an HA group or rule.
+const NAME: &str = r"^[a-zA-Z][a-zA-Z0-9_.-]*$";
 
 /// A ProxmoxMachine of either version.
 #[derive(Default, Deserialize, Serialize)]
@@ -39,6 +45,10 @@ pub struct MachineSpec {
     pub format: String,
     /// The storage for a full clone's disks.
     pub storage: String,
+    /// The storage for the ISO with the bootstrap data. The default is the plugin's setting, or else
+    /// one of the node's own.
+    #[schemars(pattern(NAME))]
+    pub iso_storage: String,
     /// The resource pool that the VM joins.
     pub pool: String,
     /// The snapshot to clone.
@@ -67,6 +77,7 @@ pub struct MachineSpec {
     /// Tags to add to those that the VM inherits from its template.
     #[schemars(length(max = 256), inner(length(max = 256), pattern(TAG)))]
     pub tags: Vec<String>,
+    pub high_availability: HighAvailability,
     pub checks: Checks,
     pub metadata_settings: MetadataSettings,
 }
@@ -112,6 +123,58 @@ pub struct IdRange {
 #[serde(default, rename_all = "camelCase")]
 pub struct Disks {
     pub boot_volume: Option<BootVolume>,
+    /// Empty disks that are added before the first start, and destroyed with the VM.
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["disk"]))]
+    pub additional_volumes: Vec<AdditionalVolume>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!(self.?ssd.orValue(false) && self.disk.startsWith('virtio')) \
+        && !(self.?iothread.orValue(false) && self.disk.startsWith('sata'))",
+    "message": "a virtio disk cannot have ssd, and a sata disk cannot have iothread",
+}]))]
+pub struct AdditionalVolume {
+    /// The disk's device, such as `scsi1`, which the template must not have.
+    #[schemars(length(max = 8))]
+    #[schemars(pattern(r"^(scsi([12]?[0-9]|30)|virtio([0-9]|1[0-5])|sata[0-5])$"))]
+    pub disk: String,
+    /// The disk's size in GiB.
+    #[schemars(range(min = 1))]
+    pub size_gb: u64,
+    /// The disk's storage. The default is that of the boot disk.
+    #[serde(default)]
+    #[schemars(length(max = 128), pattern(NAME))]
+    pub storage: String,
+    /// The disk's format. The default is the storage's.
+    #[serde(default)]
+    #[schemars(extend("enum" = ["raw", "qcow2", "vmdk"]))]
+    pub format: String,
+    /// Whether space that the guest frees goes back to the storage.
+    #[serde(default)]
+    pub discard: bool,
+    /// Whether the disk gets a thread of its own.
+    #[serde(default)]
+    pub iothread: bool,
+    /// Whether the guest sees a solid-state disk.
+    #[serde(default)]
+    pub ssd: bool,
+}
+
+/// The VM's registration with Proxmox's HA manager.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct HighAvailability {
+    /// Whether the VM is registered once the machine has joined its cluster.
+    pub enabled: bool,
+    /// An existing HA group to join, on Proxmox VE 8. The default is a group of the machine's nodes.
+    #[schemars(pattern(NAME))]
+    pub group: String,
+    /// An existing HA rule to join, on Proxmox VE 9. The default is a rule with the machine's nodes.
+    #[schemars(pattern(NAME))]
+    pub rule: String,
 }
 
 /// A disk that is grown before the first start.
@@ -131,7 +194,7 @@ pub struct BootVolume {
 pub struct Checks {
     /// Skips waiting for both the guest agent and cloud-init.
     pub skip_qemu_guest_agent: bool,
-    /// Skips waiting for cloud-init, as an Ignition guest needs.
+    /// Skips waiting for cloud-init, and checking that the guest has read its ISO.
     pub skip_cloud_init_status: bool,
 }
 
@@ -189,6 +252,12 @@ impl MachineSpec {
         let id = self.virtual_machine_id.filter(|&id| id > 0);
         id.map(i64::unsigned_abs)
     }
+
+    /// Returns the VM's UUID, if the machine has a provider ID.
+    pub fn uuid(&self) -> Option<String> {
+        let id = self.provider_id.to_lowercase();
+        id.strip_prefix(PROVIDER_ID_PREFIX).map(str::to_owned)
+    }
 }
 
 impl ProxmoxMachine {
@@ -205,6 +274,20 @@ impl ProxmoxMachine {
         };
         network.flag_defaults();
         Ok(network)
+    }
+
+    /// Returns the device that has this address according to the status.
+    pub fn device_with(&self, address: IpAddr) -> Option<&str> {
+        let key = Family::of(address).pick("ipv4", "ipv6");
+        let address = Value::from(address.to_string());
+        let has_it = |entry: &Value| match &entry[key] {
+            Value::Array(addresses) => addresses.contains(&address) && entry["net"] != "default",
+            single => *single == address,
+        };
+        match &self.status.ip_addresses {
+            Value::Array(entries) => entries.iter().find(|it| has_it(it))?["net"].as_str(),
+            entries => Some(entries.as_object()?.iter().find(|it| has_it(it.1))?.0),
+        }
     }
 
     pub fn set_ip_addresses(machine: &mut Object<Self>, devices: &[DeviceAddresses]) -> Result<()> {
@@ -239,5 +322,11 @@ pub(super) fn rules() -> Value {
             || self.spec.?disks.?bootVolume.hasValue() \
             && self.spec.disks.bootVolume == oldSelf.spec.disks.bootVolume",
         "message": "disks.bootVolume is immutable",
+    }, {
+        "rule": "(has(self.spec.disks) && has(self.spec.disks.additionalVolumes) \
+            ? self.spec.disks.additionalVolumes : []) \
+            == (has(oldSelf.spec.disks) && has(oldSelf.spec.disks.additionalVolumes) \
+            ? oldSelf.spec.disks.additionalVolumes : [])",
+        "message": "disks.additionalVolumes is immutable",
     }])
 }

@@ -18,10 +18,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::cluster::{
-    LocalRef, Location, NodeLocations, PoolConfig, ProxmoxCluster, ZonePools, ZoneRef,
+    AvailabilityZone, LocalRef, Location, NodeLocations, PoolConfig, ProxmoxCluster, ZonePools,
+    ZoneRef,
 };
 pub use self::machine::{
-    BootVolume, DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine, TemplateSelector,
+    AdditionalVolume, BootVolume, DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine,
+    TemplateSelector,
 };
 pub use self::network::{Device, Network, Policy, Route, Routing, Vrf};
 

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ZonePools;
 use super::ipam::PoolRef;
 use crate::family::Family;
 use crate::names::DEFAULT_ZONE;
@@ -44,13 +45,13 @@ pub struct Device {
     #[schemars(range(min = 1, max = 65535))]
     pub queues: Option<u32>,
     /// Whether the device gets an address from the zone's IPv4 pool. The default is the first
-    /// device.
+    /// device, unless that says `false` and has a pool of its own.
     #[serde(rename = "defaultIPv4")]
-    pub default_ipv4: bool,
+    pub default_ipv4: Option<bool>,
     /// Whether the device gets an address from the zone's IPv6 pool. The default is the first
-    /// device.
+    /// device, unless that says `false` and has a pool of its own.
     #[serde(rename = "defaultIPv6")]
-    pub default_ipv6: bool,
+    pub default_ipv6: Option<bool>,
     /// Pools that each give the device one more address.
     #[schemars(length(max = 64))]
     pub ip_pool_ref: Vec<PoolRef>,
@@ -79,6 +80,10 @@ pub struct Nic {
     /// The VLAN tag.
     #[schemars(range(min = 1, max = 4094))]
     pub vlan: Option<u32>,
+    /// Whether the device gets an IPv4 address by DHCP, instead of from the cluster's pool.
+    pub dhcp4: bool,
+    /// Whether the device gets an IPv6 address by DHCP, instead of from the cluster's pool.
+    pub dhcp6: bool,
     /// The device's name servers, instead of the cluster's.
     pub dns_servers: Vec<String>,
 }
@@ -163,21 +168,59 @@ impl Network {
         if self.zone.is_empty() {
             DEFAULT_ZONE.clone_into(&mut self.zone);
         }
+        let [has_v4, has_v6] = Family::ALL.map(|family| self.has_default(family));
         let devices = &mut self.network_devices;
-        let [has_v4, has_v6] =
-            Family::ALL.map(|family| devices.iter().any(|it| it.is_default(family)));
         if let Some(first) = devices.first_mut() {
-            first.default_ipv4 |= !has_v4;
-            first.default_ipv6 |= !has_v6;
+            let may_decline = !first.ip_pool_ref.is_empty();
+            let flags = [&mut first.default_ipv4, &mut first.default_ipv6];
+            for (flag, is_taken) in flags.into_iter().zip([has_v4, has_v6]) {
+                if !is_taken && (flag.is_none() || !may_decline) {
+                    *flag = Some(true);
+                }
+            }
         }
         for device in devices.iter_mut().filter(|device| device.name.is_empty()) {
             "net0".clone_into(&mut device.name);
         }
     }
+
+    /// Turns DHCP on for the devices that would get an address from a zone that uses it.
+    pub fn inherit_dhcp(&mut self, zone: &ZonePools) {
+        for device in &mut self.network_devices {
+            for family in Family::ALL {
+                // In `v1alpha1`, a device's own pool replaces the zone's.
+                let has_own = device
+                    .ip_pool_ref
+                    .iter()
+                    .any(|it| it.family == Some(family));
+                if zone.uses_dhcp(family) && device.is_default(family) && !has_own {
+                    *family.pick(&mut device.nic.dhcp4, &mut device.nic.dhcp6) = true;
+                }
+            }
+        }
+    }
+
+    pub fn has_default(&self, family: Family) -> bool {
+        self.network_devices.iter().any(|it| it.is_default(family))
+    }
+
+    pub fn uses_dhcp(&self) -> bool {
+        self.network_devices.iter().any(|it| it.nic.uses_dhcp())
+    }
 }
 
 impl Device {
     pub fn is_default(&self, family: Family) -> bool {
-        family.pick(self.default_ipv4, self.default_ipv6)
+        family.pick(self.default_ipv4, self.default_ipv6) == Some(true)
+    }
+
+    pub fn uses_dhcp(&self, family: Family) -> bool {
+        family.pick(self.nic.dhcp4, self.nic.dhcp6)
+    }
+}
+
+impl Nic {
+    pub fn uses_dhcp(&self) -> bool {
+        self.dhcp4 || self.dhcp6
     }
 }

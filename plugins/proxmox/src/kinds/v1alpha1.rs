@@ -33,7 +33,24 @@ const OTHER_VERSION_FIELDS: &[&str] = &[
 )]
 pub struct Cluster {
     spec: ClusterSpec,
-    status: Option<cluster::Status>,
+    status: Option<ClusterStatus>,
+}
+
+/// The observed state of the cluster.
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ClusterStatus {
+    #[serde(flatten)]
+    common: cluster::Status,
+    /// The availability zones, by their names.
+    failure_domains: Option<BTreeMap<String, FailureDomain>>,
+}
+
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct FailureDomain {
+    /// Whether control-plane machines may go there.
+    control_plane: Option<bool>,
 }
 
 /// The pools, the credentials and the nodes.
@@ -97,8 +114,9 @@ struct BaseDevice {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [policy_rule(), {
-    "rule": "has(self.ipv4PoolRef) || has(self.ipv6PoolRef)",
-    "message": "an additional device needs ipv4PoolRef or ipv6PoolRef",
+    "rule": "has(self.ipv4PoolRef) || has(self.ipv6PoolRef) \
+        || self.?dhcp4.orValue(false) || self.?dhcp6.orValue(false)",
+    "message": "an additional device needs ipv4PoolRef, ipv6PoolRef, dhcp4 or dhcp6",
 }]))]
 struct AdditionalDevice {
     /// The device's name in Proxmox, from `net1` on.

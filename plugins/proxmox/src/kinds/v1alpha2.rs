@@ -1,6 +1,7 @@
 //! The schemas of `v1alpha2`.
 #![expect(dead_code, reason = "some types only give a schema")]
 
+use capwasm_sdk::capi::FailureDomain;
 use capwasm_sdk::kube::{Kind, Resource};
 use schemars::JsonSchema;
 
@@ -19,7 +20,17 @@ const OTHER_VERSION_FIELDS: &[&str] = &["inClusterIpPoolRef", "target"];
 pub struct Cluster {
     /// The pools, the credentials and the nodes.
     spec: cluster::Spec,
-    status: Option<cluster::Status>,
+    status: Option<ClusterStatus>,
+}
+
+/// The observed state of the cluster.
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ClusterStatus {
+    #[serde(flatten)]
+    common: cluster::Status,
+    /// The availability zones.
+    failure_domains: Option<Vec<FailureDomain>>,
 }
 
 /// A VM that is cloned from a template.

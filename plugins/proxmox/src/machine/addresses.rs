@@ -1,4 +1,4 @@
-//! Publishes a machine's addresses in its status and in a tag on its VM.
+//! Publishes a machine's addresses in its status.
 
 use capwasm_sdk::capi::{Address, AddressType};
 use capwasm_sdk::{Result, pass};
@@ -6,7 +6,6 @@ use capwasm_sdk::{Result, pass};
 use super::state::Machine;
 use crate::family::Family;
 use crate::kinds::{DeviceAddresses, ProxmoxMachine};
-use crate::names::IP_TAG_PREFIX;
 use crate::network::Lease;
 
 /// Puts the leases into the status, and returns the machine's internal IPs.
@@ -53,11 +52,4 @@ fn entry<'a>(net: &str, leases: impl IntoIterator<Item = &'a Lease>) -> DeviceAd
         list.push(address.to_string());
     }
     entry
-}
-
-/// Returns the tag that shows a VM's IPv4 address in Proxmox. Tags cannot hold an IPv6 address.
-pub fn tag(leases: &[Lease]) -> Option<String> {
-    let mut defaults = leases.iter().filter(|lease| lease.is_default);
-    let lease = defaults.find(|lease| lease.address.addr().is_ipv4())?;
-    Some(format!("{IP_TAG_PREFIX}{}", lease.address.addr()))
 }

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::state::Machine;
 use crate::family::Family;
 use crate::kinds::ipam::{self, Pool, PoolRef};
-use crate::kinds::{Device, Network, ProxmoxMachine, Version};
+use crate::kinds::{Device, Network, Version};
 use crate::names::{self, DEFAULT_GATEWAY, GATEWAY_METRIC, METRIC, POOL_OFFSET, ZONE_LABEL};
 use crate::network::Lease;
 
@@ -33,21 +33,22 @@ pub fn obtain(
     context: &Context,
     network: &Network,
 ) -> Result<Progress<Vec<Lease>>> {
-    leases(&desired_claims(machine, context, network)?)
+    leases(&desired_claims(machine, context, network)?, network)
 }
 
 /// Returns the addresses of a VM that has already booted. It creates no claim, because a new claim
 /// would get an address that the VM does not use.
 pub fn existing(machine: &Machine, context: &Context) -> Result<Progress<Vec<Lease>>> {
-    let network = ProxmoxMachine::network(machine)?;
+    let network = context.network(machine)?;
     let mut claims = desired_claims(machine, context, &network)?;
+    let has_only_dhcp = network.uses_dhcp() && claims.iter().all(|it| it.pool.is_none());
     for claim in &mut claims {
         // The cluster's pools may have changed since, and the offsets with them.
         claim.pool = None;
         claim.is_default &= claim.offset.is_none();
     }
-    let leases = ready!(leases(&claims)?);
-    if leases.is_empty() && machine.field("status.addresses").is_none() {
+    let leases = ready!(leases(&claims, &network)?);
+    if leases.is_empty() && !has_only_dhcp && machine.field("status.addresses").is_none() {
         let message = "the VM has booted, and none of its IPAddressClaims exists; restore them, \
                        or delete the Machine, since its addresses are no longer reserved";
         return Ok(wait(PENDING).because(message));
@@ -64,23 +65,28 @@ fn desired_claims<'a>(
     let is_named_by_family = is_named_by_family(machine, network)?;
     let mut claims = Vec::new();
     for device in &network.network_devices {
-        let zone_pool = |family| {
+        let zone_pool = |family| -> Result<_> {
             let is_configured = zone_pools.configured().any(|(other, _)| other == family);
             let name = names::pool(&context.cluster.metadata.name, &network.zone, family);
-            (is_configured && device.is_default(family)).then(|| PoolRef::local(name))
+            let is_wanted = is_configured
+                && (device.is_default(family)
+                    || (!network.has_default(family)
+                        && has_default_claim(machine, device, &name)?));
+            Ok((is_wanted && !device.uses_dhcp(family)).then(|| PoolRef::local(name)))
         };
         if is_named_by_family {
             for family in Family::ALL {
                 claims.push(DesiredClaim {
                     name: names::claim_by_family(&machine.metadata.name, &device.name, family),
                     device,
-                    pool: own_pool(device, family)?.or_else(|| zone_pool(family)),
+                    pool: own_pool(device, family)?.or(zone_pool(family)?),
                     offset: None,
                     is_default: device.name == "net0",
                 });
             }
         } else {
-            let defaults = Vec::from_iter(Family::ALL.into_iter().filter_map(zone_pool));
+            let defaults = [zone_pool(Family::V4)?, zone_pool(Family::V6)?];
+            let defaults = Vec::from_iter(defaults.into_iter().flatten());
             for (offset, pool) in defaults.iter().chain(&device.ip_pool_ref).enumerate() {
                 claims.push(DesiredClaim {
                     name: names::claim_by_offset(&machine.metadata.name, &device.name, offset),
@@ -93,6 +99,21 @@ fn desired_claims<'a>(
         }
     }
     Ok(claims)
+}
+
+/// Whether the device already has its default address from this pool. The original provider and
+/// earlier releases claim one even for a device that declines it, and such a machine keeps it.
+fn has_default_claim(machine: &Machine, device: &Device, pool: &str) -> Result<bool> {
+    for offset in 0..Family::ALL.len() {
+        let name = names::claim_by_offset(&machine.metadata.name, &device.name, offset);
+        if let Some(claim) = Api::untyped(ipam::CLAIM).get(&name)?
+            && claim["spec"]["poolRef"]["name"] == pool
+            && claim.metadata.annotations.contains_key(DEFAULT_GATEWAY)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether the claims have `v1alpha1`'s names. A converted machine keeps its existing claims.
@@ -130,7 +151,7 @@ fn own_pool(device: &Device, family: Family) -> Result<Option<PoolRef>> {
     Ok(None)
 }
 
-fn leases(claims: &[DesiredClaim]) -> Result<Progress<Vec<Lease>>> {
+fn leases(claims: &[DesiredClaim], network: &Network) -> Result<Progress<Vec<Lease>>> {
     // Every claim is made before the first is waited for, so that IPAM answers them together.
     let answers = claims.iter().map(request).collect::<Result<Vec<_>>>()?;
     let mut leases = Vec::new();
@@ -145,6 +166,17 @@ fn leases(claims: &[DesiredClaim]) -> Result<Progress<Vec<Lease>>> {
                 is_default: desired.is_default || flag.is_some_and(|it| it == "true"),
                 name: given.name,
             });
+        }
+    }
+    // If the first device declines the zone's pool, its own first address stands in.
+    let first = network.network_devices.first().map(|it| &it.name);
+    for family in Family::ALL
+        .into_iter()
+        .filter(|&it| !network.has_default(it))
+    {
+        let mut own = leases.iter_mut().filter(|it| Some(&it.device) == first);
+        if let Some(lease) = own.find(|it| Family::of(it.address.addr()) == family) {
+            lease.is_default = true;
         }
     }
     Ok(Done(leases))

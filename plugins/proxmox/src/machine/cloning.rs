@@ -5,10 +5,10 @@ use capwasm_sdk::{Error, Progress, Result, operation, pass, poll, ready, wait};
 
 use super::context::Context;
 use super::operations::{self, CLONE};
-use super::placement::{self, INSUFFICIENT_RESOURCES, WAITING_FOR_NODES};
+use super::placement::{self, INSUFFICIENT_RESOURCES, NO_USABLE_NODE, WAITING_FOR_NODES};
 use super::reservations::{self, Place};
 use super::state::{CloneRequest, Machine, Timestamp};
-use super::{lookup, template};
+use super::{drives, lookup, nodes, sources, template};
 use crate::api::description::Description;
 use crate::api::vm::Vm;
 use crate::api::{Form, Proxmox};
@@ -42,7 +42,11 @@ pub fn start<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Resu
     check_node_names(&machine.spec, &context.cluster.spec.allowed_nodes)?;
     context.checked_network(machine)?;
     seed::check(&context.given.bootstrap_data()?)?;
-    request(machine, context, api).map_err(|error| error.with_reason(FAILED))
+    nodes::allowed(machine, context)?;
+    request(machine, context, api).map_err(|error| match error.reason() {
+        drives::UNSUITABLE => error,
+        _ => error.with_reason(FAILED),
+    })
 }
 
 fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result<Progress<T>> {
@@ -58,15 +62,17 @@ fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result
         let message = format!("VM {} already has the machine's mark", place.id);
         return Ok(poll("Cloning", settings::poll_period()? / 10).because(message));
     }
-    let template = ready!(template::of(&machine.spec, api)?);
-    let place = ready!(placement::choose(machine, context, &template)?);
-    let options = options(machine, &template, &place)?;
+    let copies = ready!(template::copies(&machine.spec, api)?);
+    let (place, template) = ready!(placement::choose(machine, context, &copies)?);
+    drives::check_template(&machine.spec, template)?;
+    let options = options(machine, template, &place)?;
     record(machine, api, &place)?;
     reservations::make(machine, api, place)?;
     let started = operations::start(machine, CLONE, || {
         // The host has saved the place, so the next machine sees it.
         drop(lock);
-        template.clone_as(options)
+        let task = template.clone_as(options);
+        task.inspect_err(|error| sources::note_refusal(template, error))
     });
     // The host keeps the operation only if the request may take effect.
     if operation::last()?.is_none_or(|last| last.expired) {
@@ -84,6 +90,7 @@ fn lock_placement(machine: &Machine, api: &Proxmox) -> Result<Progress<Lease>> {
     let lock = lock.because("another machine is choosing its node");
     let causes = [
         INSUFFICIENT_RESOURCES,
+        NO_USABLE_NODE,
         WAITING_FOR_NODES,
         template::NOT_FOUND,
     ];
@@ -96,9 +103,12 @@ fn lock_placement(machine: &Machine, api: &Proxmox) -> Result<Progress<Lease>> {
 
 fn options(machine: &Machine, template: &Vm, place: &Place) -> Result<Form> {
     let spec = &machine.spec;
-    let inherited = template.description().notes;
-    let notes = spec.description.as_ref().unwrap_or(&inherited);
-    let description = Description::text(notes, Some(&pass::mark()?.text), place.id);
+    let notes = spec.description.clone();
+    let description = Description {
+        notes: notes.unwrap_or_else(|| template.description().notes),
+        mark: Some(pass::mark()?.text),
+        has_booted: false,
+    };
     let is_elsewhere = place.node != template.node;
     Ok(Form::of("newid", place.id)
         .with("name", &machine.metadata.name)
@@ -108,7 +118,7 @@ fn options(machine: &Machine, template: &Vm, place: &Place) -> Result<Form> {
         .with_non_empty("format", &spec.format)
         .with_non_empty("pool", &spec.pool)
         .with_non_empty("snapname", &spec.snap_name)
-        .with("description", description))
+        .with("description", description.text(place.id)))
 }
 
 /// Records what is needed to find the clone again, even if the reply to the request is lost.

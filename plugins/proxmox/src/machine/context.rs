@@ -42,8 +42,22 @@ impl<'a> Context<'a> {
         }))
     }
 
+    pub fn is_control_plane(&self) -> bool {
+        let labels = &self.owner.metadata.labels;
+        labels.contains_key(capi::CONTROL_PLANE_LABEL)
+    }
+
+    /// Returns the machine's network, with DHCP wherever its zone uses that.
+    pub fn network(&self, machine: &Machine) -> Result<Network> {
+        let mut network = ProxmoxMachine::network(machine)?;
+        if let Ok(zone) = self.pools_of(&network.zone) {
+            network.inherit_dhcp(zone);
+        }
+        Ok(network)
+    }
+
     pub fn checked_network(&self, machine: &Machine) -> Result<Network> {
-        let network = ProxmoxMachine::network(machine)?;
+        let network = self.network(machine)?;
         validation::spec(self.version, &network, &self.cluster.spec.dns_servers)?;
         self.pools_of(&network.zone)?;
         Ok(network)

@@ -5,7 +5,9 @@ use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, operation, ready};
 use super::lookup::{self, Found};
 use super::operations::{self, CLONE, UPLOAD};
 use super::state::Machine;
-use super::{bootstrap_iso, context, leftover_iso, migration, ownership};
+use super::{
+    bootstrap_iso, context, hardware, high_availability, leftover_iso, migration, ownership,
+};
 use crate::api::credentials::Credentials;
 use crate::api::vm::{Power, Vm};
 use crate::api::{self, Proxmox};
@@ -34,7 +36,7 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
     ready!(operations::wait_for_unanswered(machine, UPLOAD)?);
     let id = machine.spec.vm_id().unwrap_or_default();
     let found = match lookup::find(machine, &api)? {
-        Found::Ours(vm) => return stop_and_destroy(machine, &vm, is_confirmed),
+        Found::Ours(vm) => return stop_and_destroy(machine, vm, is_confirmed),
         Found::Unfinished => return locked(id, "while it is made or destroyed"),
         Found::Hidden(error) if machine.may_have_vm() => return Err(error),
         found => found,
@@ -44,7 +46,7 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
             Ok(Some(vm)) => {
                 machine.spec.virtual_machine_id = Some(vm.id.cast_signed());
                 // The machine has not recorded this ID yet, so it is saved before anything changes.
-                return stop_and_destroy(machine, &vm, false);
+                return stop_and_destroy(machine, vm, false);
             }
             Ok(None) => {}
             Err(error) => wait_for_search(machine, error)?,
@@ -69,6 +71,7 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
         ready!(leftover_iso::under_taken_id(machine, &api, id, &found)?);
     } else {
         ready!(operations::wait_for_unanswered(machine, CLONE)?);
+        high_availability::leave(machine, &api)?;
         ready!(leftover_iso::under_free_id(machine, &api, id)?);
     }
     Ok(Done(Gone))
@@ -121,25 +124,35 @@ fn wait_for_confirmation(machine: &mut Machine, api: &Proxmox, id: u64) -> Resul
     report::polling("UnconfirmedBackend", message)
 }
 
-fn stop_and_destroy(machine: &mut Machine, vm: &Vm, is_confirmed: bool) -> Result<Progress<Gone>> {
+fn stop_and_destroy(
+    machine: &mut Machine,
+    mut vm: Vm,
+    is_confirmed: bool,
+) -> Result<Progress<Gone>> {
     if vm.uuid().is_some() {
-        lookup::record(machine, vm)?;
+        lookup::record(machine, &vm)?;
     }
     if !is_confirmed {
         // If a reply is lost, only the recorded installation shows that the VM is gone.
         machine.save()?;
     }
+    // Outside HA, the VM stops at once, even if HA has given up on it.
+    high_availability::leave(machine, vm.api)?;
+    let power = vm.power()?;
     let lock = vm.option("lock");
-    match vm.power()? {
-        // Only starting the VM removes the hibernation lock.
-        Power::Hibernated => operations::change_power(machine, vm, "start"),
-        _ if !lock.is_empty() => locked(vm.id, &format!("for {lock}")),
-        Power::Running | Power::Paused => operations::change_power(machine, vm, "stop"),
-        Power::Stopped => {
-            ready!(bootstrap_iso::delete(machine, vm)?);
-            operations::start(machine, "destroy the VM", || vm.destroy())
-        }
+    // Proxmox destroys a hibernated VM in spite of its lock.
+    if !lock.is_empty() && power != Power::Hibernated {
+        return locked(vm.id, &format!("for {lock}"));
     }
+    if matches!(power, Power::Running | Power::Paused) {
+        return operations::change_power(machine, &vm, "stop");
+    }
+    let has_had_iso = bootstrap_iso::is_attached(&vm) || bootstrap_iso::was_ejected(&vm);
+    if machine.state.clone_request.is_some() && !has_had_iso {
+        hardware::unprotect(&mut vm)?;
+    }
+    ready!(bootstrap_iso::delete(machine, &vm)?);
+    operations::start(machine, "destroy the VM", || vm.destroy())
 }
 
 fn locked(id: u64, why: &str) -> Result<Progress<Gone>> {

@@ -1,31 +1,38 @@
-//! Applies the spec's CPU, memory, NICs, tags and disk size to a new clone. Anything that the spec
-//! omits stays as in the template.
+//! Applies the spec's CPU, memory, notes and NICs to a new clone, and undoes what the clone must not
+//! inherit. Anything else stays as in the template.
 
-use capwasm_sdk::{Done, Error, Progress, Result};
+use capwasm_sdk::{Error, Result};
 
-use super::operations::{self, RESIZE};
-use super::state::Machine;
+use super::drives;
 use crate::api::Form;
 use crate::api::description::Description;
 use crate::api::vm::Vm;
-use crate::kinds::{BootVolume, Device, MachineSpec, Network};
+use crate::kinds::{Device, MachineSpec, Network};
+
+/// Clears the `protection` that a new clone has inherited, with which it could never be destroyed.
+pub fn unprotect(vm: &mut Vm) -> Result<()> {
+    if vm.is_set("protection") {
+        vm.configure(Form::of("protection", 0))?;
+    }
+    Ok(())
+}
 
 pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<()> {
-    let count = |option| vm.option(option).parse().unwrap_or(1);
-    let mut options = Form::default();
-    for (option, wanted, now) in [
-        ("sockets", spec.num_sockets, count("sockets")),
-        ("cores", spec.num_cores, count("cores")),
-        ("memory", spec.memory_mib, vm.memory_mib()),
-    ] {
-        if wanted != 0 && wanted != now {
-            options = options.with(option, wanted);
-        }
+    // A protected VM loses no drive, even in the request that clears the flag.
+    unprotect(vm)?;
+    let seeds = Vec::from_iter(vm.drives().filter(drives::is_seed).map(|it| it.slot));
+    let mut options = sizes(spec, vm).with_non_empty("delete", &seeds.join(","));
+    if !spec.checks.skip_qemu_guest_agent && !vm.has_agent() {
+        options = options.with("agent", 1);
     }
     // Proxmox stores the description as comment lines, and returns different line endings.
     let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_owned));
     if let Some(notes) = &spec.description {
-        let wanted = Description::text(notes, vm.description().mark.as_deref(), vm.id);
+        let description = Description {
+            notes: notes.clone(),
+            ..vm.description()
+        };
+        let wanted = description.text(vm.id);
         if words(&wanted) != words(&vm.option("description")) {
             options = options.with("description", wanted);
         }
@@ -41,7 +48,31 @@ pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<(
             options = options.with(name, changed);
         }
     }
-    vm.configure(vm.retag(options, &spec.tags, ""))
+    vm.configure(options)
+}
+
+/// Returns the options for CPUs and memory that have to change. Proxmox refuses a `balloon` above
+/// the memory, and starts no VM with more `vcpus` than cores.
+fn sizes(spec: &MachineSpec, vm: &Vm) -> Form {
+    let number = |option, default: u64| vm.option(option).parse().unwrap_or(default);
+    let or_inherited = |wanted, inherited| if wanted == 0 { inherited } else { wanted };
+    let sockets = or_inherited(spec.num_sockets, number("sockets", 1));
+    let cores = or_inherited(spec.num_cores, number("cores", 1));
+    let memory = or_inherited(spec.memory_mib, vm.memory_mib());
+    let (balloon, vcpus) = (number("balloon", 0), number("vcpus", 0));
+    let mut options = Form::default();
+    for (option, wanted, now) in [
+        ("sockets", sockets, number("sockets", 1)),
+        ("cores", cores, number("cores", 1)),
+        ("vcpus", vcpus.min(sockets.saturating_mul(cores)), vcpus),
+        ("memory", memory, vm.memory_mib()),
+        ("balloon", balloon.min(memory), balloon),
+    ] {
+        if wanted != now {
+            options = options.with(option, wanted);
+        }
+    }
+    options
 }
 
 /// Returns the new option for a NIC, such as `virtio=<MAC>,bridge=vmbr0`, if it differs from `now`.
@@ -78,28 +109,6 @@ pub fn mac(vm: &Vm, device: &Device) -> Result<String> {
     Ok(mac.ok_or_else(missing)?.1.to_lowercase())
 }
 
-pub fn grow_disk(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
-    let Some(BootVolume { disk, size_gb }) = machine.spec.disks.boot_volume.clone() else {
-        return Ok(Done(()));
-    };
-    if vm.option(&disk).is_empty() {
-        let message = format!("VM {} has no disk {disk:?} to grow", vm.id);
-        return Err(Error::new("InvalidSpec", message));
-    }
-    let size = vm.property(&disk, "size").and_then(|it| gibibytes(&it));
-    if size.is_some_and(|size| size >= size_gb as f64) {
-        return Ok(Done(()));
-    }
-    operations::start(machine, RESIZE, || vm.resize(&disk, size_gb))
-}
-
-fn gibibytes(size: &str) -> Option<f64> {
-    let number = size.trim_end_matches(['K', 'M', 'G', 'T']);
-    let mut units = ["", "K", "M", "G", "T"].into_iter();
-    let unit = units.position(|it| it == &size[number.len()..])?;
-    Some(number.parse::<f64>().ok()? * 1024_f64.powi(unit as i32 - 3))
-}
-
 #[cfg(test)]
 mod tests {
     use serde::Deserialize;
@@ -119,13 +128,5 @@ mod tests {
             changed_nic("", &device).unwrap(),
             "virtio,bridge=vmbr0.10,tag=7"
         );
-    }
-
-    #[test]
-    fn a_size_has_any_unit() {
-        for size in ["1536G", "1.5T", "1572864M", "1649267441664"] {
-            assert_eq!(gibibytes(size), Some(1536.0));
-        }
-        assert_eq!(gibibytes("big"), None);
     }
 }

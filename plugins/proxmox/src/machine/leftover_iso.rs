@@ -1,17 +1,18 @@
 //! Deletes or reports the ISO of a machine whose VM is gone, because the ISO contains keys.
 //!
-//! The ISO is named only by the VM's ID, so the next VM with that ID uploads under the same name.
+//! The original provider and earlier releases name an ISO only by the VM's ID, so another VM with
+//! that ID can have one of the same name.
 
 use capwasm_sdk::{Done, Progress, Result};
 
 use super::bootstrap_iso::{self, STORAGE_WAIT};
 use super::lookup::Found;
 use super::ownership;
-use super::state::Machine;
+use super::state::{Iso, Machine};
 use crate::api::Proxmox;
-use crate::api::storage::FileStamp;
+use crate::api::storage::{FileStamp, Storage};
 use crate::api::vm::Vm;
-use crate::names;
+use crate::names::ISO_PREFIX;
 use crate::report::warn_of_iso;
 
 /// Deletes the ISO that the machine uploaded. No VM can need an ISO that is named after a free ID.
@@ -44,9 +45,9 @@ pub fn under_taken_id(
         return Ok(Done(()));
     };
     let is_uploaded = machine.status.bootstrap_data_provided || record.file.is_some();
-    let why = match api.iso(&record.node, &record.storage, id) {
+    let why = match record.stamp(api, id) {
         Ok(None) if is_uploaded => return Ok(Done(())),
-        Ok(Some(file)) if is_seen && record.file == Some(file) && !may_need(other, file) => {
+        Ok(Some(file)) if is_seen && is_own(&record, file, other) => {
             return bootstrap_iso::delete_recorded(machine, api, id);
         }
         Ok(_) => format!("another guest has the ID {id} now, and the file may be that guest's"),
@@ -57,6 +58,16 @@ pub fn under_taken_id(
     Ok(Done(()))
 }
 
+/// Whether the file is the one that the machine uploaded, and `other` has no use for it.
+fn is_own(record: &Iso, file: FileStamp, other: Option<&Vm>) -> bool {
+    if record.uuid.is_none() {
+        return record.file == Some(file) && !may_need(other, file);
+    }
+    other.is_none_or(|vm| {
+        vm.uuid() != record.uuid && vm.drives().all(|it| it.volume != record.volume(vm.id))
+    })
+}
+
 /// Whether a VM uses this file, or belongs to a machine and may be about to. The recorded node
 /// proves nothing, because a storage can be shared and users can edit the record.
 fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
@@ -64,8 +75,8 @@ fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
     let Some(vm) = vm.filter(is_involved) else {
         return false;
     };
-    let may_have_file = |storage: &String| {
-        let found = vm.api.iso(&vm.node, storage, vm.id);
+    let may_have_file = |storage: &Storage| {
+        let found = Iso::at(&vm.node, &storage.name, None).stamp(vm.api, vm.id);
         found.is_err() || found.is_ok_and(|found| found == Some(file))
     };
     match vm.api.iso_storages(&vm.node) {
@@ -78,12 +89,12 @@ fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
 /// keeps no such record.
 fn report_unrecorded(machine: &Machine, api: &Proxmox, id: u64) {
     let node = &machine.status.proxmox_node;
-    let file = names::iso(id);
+    let file = format!("{ISO_PREFIX}*{id}.iso");
     if node.is_empty() {
         return warn_of_iso(&file, "nothing records which node had the VM");
     }
     let why = "nothing shows that this machine uploaded it";
-    match bootstrap_iso::find(api, node, id) {
+    match bootstrap_iso::find(api, node, id, machine.spec.uuid()) {
         Ok(None) => {}
         Ok(Some(found)) => warn_of_iso(&found.describe(id), why),
         Err(error) => warn_of_iso(&format!("{file} on {node}"), error),

@@ -58,8 +58,12 @@ fn classify_hidden<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Foun
     let pool = &machine.spec.pool;
     // A clone joins its pool only when it is finished, and the provider ID shows that it was.
     let was_in_pool = !pool.is_empty() && machine.had_vm();
+    let sees_pool = was_in_pool
+        && api
+            .privileges(&format!("/pool/{pool}"))?
+            .contains("VM.Audit");
     // The guests are listed again, since the privilege may have been given just now.
-    if was_in_pool && api.may_audit_pool(pool)? && api.guests()?.iter().all(|it| it.vmid != id) {
+    if sees_pool && api.guests()?.iter().all(|it| it.vmid != id) {
         let message = format!(
             "the guest with the ID {id} is not in the pool {pool}, so it counts as another's \
              (if it is the machine's VM, it has been taken out of that pool)"

@@ -8,26 +8,37 @@
 mod deletion;
 mod provisioning;
 
+mod preparation;
+
+mod address_conflicts;
 mod boot_checks;
 mod cloning;
+mod dhcp;
+mod high_availability;
 mod leftover_iso;
 
 mod lookup;
 mod placement;
 
+mod iso_upload;
 mod ownership;
 
 mod addresses;
 mod bootstrap_iso;
 mod claims;
-
 mod hardware;
+
+mod agent;
+mod drives;
 mod migration;
+mod nodes;
 
 mod context;
 mod operations;
 mod reservations;
+mod sources;
 mod state;
+mod tags;
 mod template;
 
 use capwasm_sdk::kube::{Kind, Resource};
@@ -68,5 +79,10 @@ impl MachineProvider for MachineSpec {
 }
 
 fn may_be_fixed_in_proxmox(error: &Error) -> bool {
-    error.status().is_some() || error.code().is_some() || error.reason() == ownership::NOT_OWNER
+    let reasons = [
+        ownership::NOT_OWNER,
+        drives::UNSUITABLE,
+        iso_upload::NO_STORAGE,
+    ];
+    error.status().is_some() || error.code().is_some() || reasons.contains(&error.reason())
 }

@@ -12,6 +12,7 @@ use crate::{installation_check, report, settings};
 
 pub const CLONE: &str = "clone the template";
 pub const RESIZE: &str = "grow the boot disk";
+pub const ADD_DISK: &str = "add a disk";
 pub const UPLOAD: &str = "upload the ISO";
 pub const DELETE_ISO: &str = "delete the ISO";
 
@@ -43,10 +44,23 @@ pub fn start<T, R: Into<Option<Task>>>(
     Ok(poll(reason, settings::poll_period()? / 10))
 }
 
-/// Starts, stops or resumes the VM, and ends the pass.
+/// Starts, stops or resumes the VM, and ends the pass. For a VM in HA, the task only files a request,
+/// and the HA manager gets some time to carry that out.
 pub fn change_power<T>(machine: &mut Machine, vm: &Vm, action: &str) -> Result<Progress<T>> {
-    let name = format!("{action} the VM");
-    start(machine, &name, || vm.change_power(action))
+    let key = format!("ha/{}/{action}", machine.metadata.uid);
+    if runtime::memo_get(&key).is_some() {
+        let id = vm.id;
+        let message = format!("HA has been asked to {action} VM {id}; see `ha-manager status`");
+        return report::polling("WaitingForHA", message);
+    }
+    let patience = settings::long_period()?;
+    start(machine, &format!("{action} the VM"), || {
+        let task = vm.change_power(action)?;
+        if task.type_ == format!("ha{action}") {
+            runtime::memo_set(&key, &[], patience);
+        }
+        Ok(task)
+    })
 }
 
 /// Waits while an unanswered request of this name may still take effect.
@@ -92,7 +106,8 @@ fn wait_after_failure(machine: &mut Machine, failed: &Operation) -> Result<Progr
     if name == CLONE {
         machine.state.refuse_clone();
     }
-    let is_needless = machine.metadata.is_deleting() && [CLONE, RESIZE, UPLOAD].contains(&name);
+    let is_needless =
+        machine.metadata.is_deleting() && [CLONE, RESIZE, ADD_DISK, UPLOAD].contains(&name);
     if failed.expired || is_needless {
         return operation::forget().map(Done);
     }
@@ -109,7 +124,7 @@ fn reason(machine: &Machine, name: &str) -> &'static str {
     match name {
         _ if machine.metadata.is_deleting() => "Deleting",
         CLONE => "Cloning",
-        RESIZE => "WaitingForDiskReconciliation",
+        RESIZE | ADD_DISK => "WaitingForDiskReconciliation",
         DELETE_ISO if machine.status.bootstrap_data_provided => report::REMOVING_ISO,
         UPLOAD | DELETE_ISO => "WaitingForBootstrapDataReconciliation",
         _ => "PoweringOn",

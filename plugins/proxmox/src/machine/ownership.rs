@@ -120,7 +120,7 @@ fn awaits_unmarked_clone(machine: &Machine, api: &Proxmox) -> bool {
 /// has a better claim to it.
 fn is_fresh_clone(machine: &Machine, vm: &Vm) -> Result<bool> {
     Ok(vm.option("name") == machine.metadata.name
-        && !vm.is_template()
+        && !vm.is_set("template")
         && !bootstrap_iso::is_attached(vm)
         && vm.power()? == Power::Stopped
         && !has_prior_claimant(machine, vm)?)

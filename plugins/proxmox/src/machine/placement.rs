@@ -3,20 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use capwasm_sdk::capi::CONTROL_PLANE_LABEL;
 use capwasm_sdk::kube::{Api, Object, Operator};
 use capwasm_sdk::{Done, Progress, Result, ready};
 
 use super::context::Context;
-use super::migration;
 use super::reservations::{self, Place};
 use super::state::Machine;
+use super::{migration, nodes, sources};
 use crate::api::vm::Vm;
 use crate::api::{self, Proxmox};
-use crate::kinds::ProxmoxMachine;
+use crate::kinds::{Location, ProxmoxMachine};
 use crate::{locations, report};
 
 pub const INSUFFICIENT_RESOURCES: &str = "InsufficientResources";
+pub const NO_USABLE_NODE: &str = "NoUsableNode";
 pub const WAITING_FOR_NODES: &str = "WaitingForNodes";
 
 const MIB: u64 = 1 << 20;
@@ -32,9 +32,23 @@ struct Placement<'a> {
     listed: BTreeSet<u64>,
 }
 
-/// Chooses the place for a clone of this template.
-pub fn choose(machine: &Machine, context: &Context, template: &Vm) -> Result<Progress<Place>> {
-    let api = template.api;
+enum Verdict<'t, 'a> {
+    /// The node can get a clone of this copy of the template, and has this many MiB free.
+    Fits(&'t Vm<'a>, u64),
+    Full(String),
+    Unserved(String),
+}
+
+/// A node, and the copy of the template to clone to it.
+type Choice<'t, 'a> = (String, &'t Vm<'a>);
+
+/// Chooses the place for a clone, and the copy of the template to make it from.
+pub fn choose<'t, 'a>(
+    machine: &Machine,
+    context: &Context,
+    copies: &'t [Vm<'a>],
+) -> Result<Progress<(Place, &'t Vm<'a>)>> {
+    let api = copies[0].api;
     let mut pending = pending_in_namespace(machine, context, api)?;
     let listed = BTreeSet::from_iter(api.guests()?.iter().map(|guest| guest.vmid));
     pending.extend(reservations::of_other_namespaces(machine, api, &listed)?);
@@ -45,22 +59,13 @@ pub fn choose(machine: &Machine, context: &Context, template: &Vm) -> Result<Pro
         pending,
         listed,
     };
-    let spec = &machine.spec;
-    let memory_mib = match spec.memory_mib {
-        0 => template.memory_mib(),
-        own => own,
-    };
-    let lists = [&spec.allowed_nodes, &context.cluster.spec.allowed_nodes];
-    let node = match lists.into_iter().find(|nodes| !nodes.is_empty()) {
-        _ if !spec.target.is_empty() => spec.target.clone(),
-        Some(allowed) => ready!(placement.node(allowed, memory_mib)?),
-        None => template.node.clone(),
-    };
-    Ok(Done(Place {
+    let (node, template) = ready!(placement.node(copies)?);
+    let place = Place {
         id: ready!(placement.id()?),
         node,
-        memory_mib,
-    }))
+        memory_mib: placement.memory_mib(template),
+    };
+    Ok(Done((place, template)))
 }
 
 fn pending_in_namespace(machine: &Machine, context: &Context, api: &Proxmox) -> Result<Vec<Place>> {
@@ -86,38 +91,96 @@ fn pending_in_namespace(machine: &Machine, context: &Context, api: &Proxmox) -> 
 }
 
 impl Placement<'_> {
-    /// Chooses the node that has enough memory and the fewest machines of the same role.
-    fn node(&self, allowed: &[String], memory_mib: u64) -> Result<Progress<String>> {
+    fn memory_mib(&self, template: &Vm) -> u64 {
+        match self.machine.spec.memory_mib {
+            0 => template.memory_mib(),
+            own => own,
+        }
+    }
+
+    /// Chooses among the nodes that can get a clone and have enough memory. The fewest machines of
+    /// the same role win, first in the node's failure domain and then on the node.
+    fn node<'t, 'a>(&self, copies: &'t [Vm<'a>]) -> Result<Progress<Choice<'t, 'a>>> {
+        let spec = &self.machine.spec;
+        let mut allowed = nodes::allowed(self.machine, self.context)?;
+        let is_fixed = !spec.target.is_empty() || (allowed.is_empty() && copies.len() == 1);
+        if allowed.is_empty() {
+            allowed.extend(copies.iter().map(|copy| copy.node.clone()));
+        }
+        let peers = self.peers()?;
+        let mut candidates = Vec::new();
+        let (mut full, mut unserved, mut silent) = (Vec::new(), Vec::new(), Vec::new());
+        for node in allowed {
+            match self.assess(&node, copies, is_fixed) {
+                Ok(Verdict::Fits(copy, free)) => {
+                    candidates.push((self.crowd(&peers, &node), Reverse(free), node, copy));
+                }
+                Ok(Verdict::Full(why)) => full.push(format!("{node} {why}")),
+                Ok(Verdict::Unserved(why)) => unserved.push(format!("{node} {why}")),
+                Err(error) if api::affects_every_node(&error) => return Err(error),
+                Err(error) => silent.push(format!("{node} does not answer ({error})")),
+            }
+        }
+        let best = candidates
+            .into_iter()
+            .min_by_key(|it| (it.0, it.1, it.2.clone()));
+        if let Some((.., node, copy)) = best {
+            if !unserved.is_empty() {
+                report::warn("NodesPassedOver", &unserved.join("; "));
+            }
+            return Ok(Done((node, copy)));
+        }
+        let reason = match (&*silent, &*full) {
+            ([], []) => NO_USABLE_NODE,
+            ([], _) => INSUFFICIENT_RESOURCES,
+            _ => WAITING_FOR_NODES,
+        };
+        let findings = [full, unserved, silent].concat().join("; ");
+        report::polling(reason, format!("no node can take the VM: {findings}"))
+    }
+
+    /// The memory of a node that `is_fixed` does not count.
+    fn assess<'t, 'a>(
+        &self,
+        node: &str,
+        copies: &'t [Vm<'a>],
+        is_fixed: bool,
+    ) -> Result<Verdict<'t, 'a>> {
+        let copy = match sources::for_node(&self.machine.spec, copies, node)? {
+            Ok(copy) if is_fixed => return Ok(Verdict::Fits(copy, 0)),
+            Ok(copy) => copy,
+            Err(why) => return Ok(Verdict::Unserved(why)),
+        };
+        let (free, needed) = (self.free_memory(node)? / MIB, self.memory_mib(copy));
+        Ok(if free >= needed {
+            Verdict::Fits(copy, free)
+        } else {
+            Verdict::Full(format!(
+                "has {free} MiB free, and the VM needs {needed} MiB"
+            ))
+        })
+    }
+
+    /// Returns where the cluster's other machines of the same role are.
+    fn peers(&self) -> Result<Vec<Location>> {
         let locations = locations::of(&self.context.cluster)?;
-        let labels = &self.context.owner.metadata.labels;
-        let mut peers = if labels.contains_key(CONTROL_PLANE_LABEL) {
+        let mut peers = if self.context.is_control_plane() {
             locations.control_plane
         } else {
             locations.workers
         };
         peers.retain(|it| it.machine.name != self.machine.metadata.name);
-        let mut candidates = Vec::new();
-        let mut findings = Vec::new();
-        let mut reason = INSUFFICIENT_RESOURCES;
-        for node in allowed {
-            match self.free_memory(node) {
-                Ok(free) if free / MIB >= memory_mib => {
-                    let crowd = peers.iter().filter(|it| it.node == *node).count();
-                    candidates.push((crowd, Reverse(free), node));
-                }
-                Ok(free) => findings.push(format!("{node} has {} MiB", free / MIB)),
-                Err(error) if api::affects_every_node(&error) => return Err(error),
-                Err(error) => {
-                    reason = WAITING_FOR_NODES;
-                    findings.push(format!("{node} does not answer ({error})"));
-                }
-            }
-        }
-        if let Some((.., node)) = candidates.into_iter().min() {
-            return Ok(Done(node.clone()));
-        }
-        let message = format!("no node has {memory_mib} MiB free: {}", findings.join("; "));
-        report::polling(reason, message)
+        Ok(peers)
+    }
+
+    /// Counts the peers in the node's failure domain, and those on the node. A node outside all
+    /// failure domains is one of its own.
+    fn crowd(&self, peers: &[Location], node: &str) -> (usize, usize) {
+        let zone = nodes::zone_of(self.context, node);
+        let is_near =
+            |it: &str| it == node || (zone.is_some() && nodes::zone_of(self.context, it) == zone);
+        let in_zone = peers.iter().filter(|it| is_near(&it.node)).count();
+        (in_zone, peers.iter().filter(|it| it.node == node).count())
     }
 
     fn free_memory(&self, node: &str) -> Result<u64> {

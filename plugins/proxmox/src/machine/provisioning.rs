@@ -1,23 +1,22 @@
 //! Decides which step a machine needs next, from its clone to the removal of its ISO.
 
-use capwasm_sdk::capi::{self, AddressType};
+use capwasm_sdk::capi::AddressType;
 use capwasm_sdk::{Done, Error, Instance, Progress, Result, operation, pass, ready, wait};
 
 use super::context::Context;
 use super::lookup::{self, Found};
 use super::state::Machine;
 use super::{
-    addresses, boot_checks, bootstrap_iso, claims, cloning, hardware, migration, operations,
-    ownership, reservations,
+    addresses, boot_checks, bootstrap_iso, claims, cloning, dhcp, high_availability, migration,
+    nodes, operations, ownership, preparation, reservations,
 };
 use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
-use crate::api::task::Task;
 use crate::api::vm::{Power, Vm};
 use crate::installation_check::{unavailable, unconfirmed};
 use crate::kinds::{ProxmoxMachine, Version};
 use crate::names::ZONE_LABEL;
-use crate::{report, settings};
+use crate::{lost_vms, report, settings};
 
 /// Takes the next missing step: clone the VM, prepare it, start it, wait for it to boot, and remove
 /// its ISO once the machine has joined its cluster.
@@ -34,17 +33,18 @@ pub fn provision(
     if !context.is_provisioned {
         machine.status.vm_status = "pending".into();
     }
+    lost_vms::subscribe(&context.cluster, machine.spec.vm_id().unwrap_or_default())?;
     let finished = ready!(operations::follow(machine, &api)?);
     let mut vm = ready!(find_or_clone(machine, &context, &api, is_confirmed)?);
     lookup::record(machine, &vm)?;
 
     let power = vm.power().map_err(unavailable)?;
-    let ips = if needs_seed(machine, &context, &vm, power)? {
+    let ips = if preparation::is_needed(machine, &context, &vm, power)? {
         if power != Power::Stopped {
             let message = format!("VM {} was started before it had its data; stop it", vm.id);
             return report::polling("StartedEarly", message);
         }
-        ready!(prepare(machine, &context, &mut vm, finished)?)
+        ready!(preparation::advance(machine, &context, &mut vm, finished)?)
     } else if let Some(ips) = addresses::published(machine) {
         ips
     } else {
@@ -59,8 +59,9 @@ pub fn provision(
     ready!(power_on(machine, &context, &vm, power)?);
     // The ISO is removed only after the checks have passed.
     if !context.is_provisioned && bootstrap_iso::is_attached(&vm) {
-        ready!(boot_checks::wait_for_boot(machine, &vm)?);
+        ready!(boot_checks::wait_for_boot(machine, &context, &vm, &ips)?);
     }
+    let ips = ready!(dhcp::publish(machine, &context, &vm, ips)?);
     machine.status.vm_status = "ready".into();
     if context.version == Version::V1Alpha2 {
         let zone = ProxmoxMachine::network(machine)?.zone;
@@ -69,10 +70,15 @@ pub fn provision(
     let instance = Instance::new(&machine.spec.provider_id);
     let instance = instance.address(AddressType::Hostname, given.name());
     let instance = ips.iter().fold(instance, Instance::internal_ip);
+    let zone = nodes::zone_of(&context, &vm.node);
+    let instance = zone.into_iter().fold(instance, Instance::failure_domain);
     if bootstrap_iso::has_served(machine, &vm)? {
         instance.clone().publish()?;
         let removal = bootstrap_iso::remove(machine, &mut vm);
         ready!(removal.or_else(|error| report::iso_remains(&error))?);
+    }
+    if !bootstrap_iso::is_attached(&vm) {
+        high_availability::reconcile(machine, &context, &api)?;
     }
     Ok(Done(instance))
 }
@@ -145,40 +151,6 @@ fn report_vm_lost<T>(machine: &mut Machine, id: u64, cause: &Error) -> Result<T>
         message += &format!("; the machine's ISO {iso} may still hold its keys");
     }
     Err(Error::no_retry(cause.reason(), message))
-}
-
-/// Whether the VM still needs its ISO. A move or a restore loses the status, so this checks several
-/// signs: a VM that has booted must not be prepared again.
-fn needs_seed(machine: &Machine, context: &Context, vm: &Vm, power: Power) -> Result<bool> {
-    let is_new = machine.state.clone_request.is_some();
-    let has_run = power != Power::Stopped && (!is_new || bootstrap_iso::was_ejected(vm));
-    let has_seed = machine.status.bootstrap_data_provided || bootstrap_iso::is_attached(vm);
-    if has_run || has_seed || context.is_provisioned {
-        return Ok(false);
-    }
-    // Cluster API copies the provider ID only from a machine that is ready.
-    let owner = capi::machine(&["spec.providerID"])?;
-    Ok(owner.is_some_and(|owner| owner.field("spec.providerID").is_none()))
-}
-
-/// Takes the next step between the clone and the first start: hardware, disk, addresses and ISO.
-/// `finished` is a task that has just succeeded. It returns the machine's internal IPs.
-fn prepare(
-    machine: &mut Machine,
-    context: &Context,
-    vm: &mut Vm,
-    finished: Option<Task>,
-) -> Result<Progress<Vec<String>>> {
-    let network = context.checked_network(machine)?;
-    hardware::configure(&machine.spec, &network, vm)?;
-    ready!(hardware::grow_disk(machine, vm)?);
-    let leases = ready!(claims::obtain(machine, context, &network)?);
-    let ips = addresses::publish(machine, &leases)?;
-    match finished.and_then(|task| bootstrap_iso::uploaded_by(&task, machine, vm)) {
-        Some(iso) => bootstrap_iso::attach(machine, vm, iso, addresses::tag(&leases))?,
-        None => return bootstrap_iso::upload(machine, context, vm, &network, &leases),
-    }
-    Ok(Done(ips))
 }
 
 fn power_on(machine: &mut Machine, context: &Context, vm: &Vm, power: Power) -> Result<Progress> {

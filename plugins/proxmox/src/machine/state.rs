@@ -9,9 +9,10 @@ use std::time::Duration;
 use capwasm_sdk::{Result, Subject, pass, runtime};
 use serde::{Deserialize, Serialize};
 
-use crate::api::storage::{self, FileStamp};
+use crate::api::Proxmox;
+use crate::api::storage::FileStamp;
 use crate::kinds::ProxmoxMachine;
-use crate::settings;
+use crate::{names, settings};
 
 /// A ProxmoxMachine with its state. It dereferences to the object, whose spec and status have the
 /// fields that the original provider prescribes.
@@ -28,6 +29,9 @@ pub struct State {
     pub clone_request: Option<CloneRequest>,
     /// This is kept until the ISO is deleted, as the VM may migrate.
     pub iso: Option<Iso>,
+    /// This is kept for as long as the plugin may have something in HA's configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ha: Option<HaState>,
     /// The start of each of a deletion's limited waits. The deletion may have been blocked by
     /// something else long before.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -53,12 +57,23 @@ pub struct CloneRequest {
 }
 
 /// Where the machine has uploaded its ISO.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Iso {
     pub node: String,
     pub storage: String,
-    /// The file's stamp after the upload had finished.
+    /// The UUID in the file's name, if that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
+    /// The stamp by which earlier releases tell a file without a UUID from a later one.
     pub file: Option<FileStamp>,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum HaState {
+    /// Some of the VM's entries may exist.
+    Requested,
+    Registered,
 }
 
 /// A time in milliseconds since the Unix epoch.
@@ -137,17 +152,29 @@ impl State {
 }
 
 impl Iso {
-    pub fn at(node: &str, storage: String) -> Self {
+    pub fn at(node: &str, storage: &str, uuid: Option<String>) -> Self {
         Self {
             node: node.to_owned(),
-            storage,
+            storage: storage.to_owned(),
+            uuid,
             file: None,
         }
     }
 
+    /// Returns the volume, given the ID of the VM.
+    pub fn volume(&self, id: u64) -> String {
+        format!("{}:iso/{}", self.storage, names::iso(id, &self.uuid))
+    }
+
+    /// Returns the file's present stamp, or `None` if there is no such file.
+    pub fn stamp(&self, api: &Proxmox, id: u64) -> Result<Option<FileStamp>> {
+        let mut files = api.isos(&self.node, &self.storage)?;
+        Ok(files.remove(&self.volume(id)))
+    }
+
     /// Describes the ISO of the VM with this ID, for use in a message.
     pub fn describe(&self, id: u64) -> String {
-        format!("{} on {}", storage::volume(&self.storage, id), self.node)
+        format!("{} on {}", self.volume(id), self.node)
     }
 }
 

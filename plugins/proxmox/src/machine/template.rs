@@ -2,7 +2,9 @@
 //!
 //! Proxmox clones any VM, even a running one, and the clone has all the data on its disks.
 
-use capwasm_sdk::{Done, Error, Progress, Result};
+use std::collections::{BTreeMap, BTreeSet};
+
+use capwasm_sdk::{Done, Error, Progress, Result, ready};
 
 use crate::api::Proxmox;
 use crate::api::guests::{Guest, tag_set};
@@ -12,40 +14,59 @@ use crate::report;
 
 pub const NOT_FOUND: &str = "VMTemplateNotFound";
 
-pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> {
-    let (node, id) = match (&spec.template_selector, spec.template_id) {
-        (Some(selector), _) => {
-            let guests = api.guests()?;
-            match select(selector, &guests)[..] {
-                [template] => (template.node.clone(), template.vmid),
-                ref matches => {
-                    let count = matches.len();
-                    let tags = selector.match_tags.join(", ");
-                    let message =
-                        format!("{count} templates match the tags {tags}, and exactly one must");
-                    return report::polling(NOT_FOUND, message);
-                }
-            }
-        }
-        (None, Some(id)) if !spec.source_node.is_empty() => (spec.source_node.clone(), id),
+/// Returns the template's copies, of which there is at least one. A selector can match one on each
+/// node.
+pub fn copies<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vec<Vm<'a>>>> {
+    let places = match (&spec.template_selector, spec.template_id) {
+        (Some(selector), _) => ready!(places(selector, &api.guests()?)?),
+        (None, Some(id)) if !spec.source_node.is_empty() => [(spec.source_node.clone(), id)].into(),
         (None, _) => {
             let message = "either sourceNode and templateID, or templateSelector, is needed";
             return Err(Error::no_retry("InvalidSpec", message));
         }
     };
-    // The list of guests lags, so the configuration decides for a selector too.
-    match Vm::read(api, &node, id) {
-        Ok(vm) if vm.is_template() => return Ok(Done(vm)),
-        Err(error) if !is_absent_or_hidden(&error) => {
-            return Err(error.context("cannot read the template"));
+    let mut copies = Vec::new();
+    let mut failure = None;
+    for (node, &id) in &places {
+        // The list of guests lags, so the configuration decides for a selector too.
+        match Vm::read(api, node, id) {
+            Ok(vm) if vm.is_set("template") => copies.push(vm),
+            Err(error) if !is_absent_or_hidden(&error) => failure = Some(error),
+            _ => {}
         }
-        _ => {}
     }
+    if !copies.is_empty() {
+        return Ok(Done(copies));
+    }
+    if let Some(error) = failure {
+        return Err(error.context("cannot read the template"));
+    }
+    let (node, id) = (&spec.source_node, spec.template_id.unwrap_or_default());
     // The message is the same whatever has the ID, since that guest may be someone else's.
     let message = match spec.template_selector {
         Some(_) => "the guest that matches the tags is not a template now".to_owned(),
         None => format!("node {node} has no template with the ID {id} that the token may see"),
     };
+    report::polling(NOT_FOUND, message)
+}
+
+/// Returns the ID of each node's matching template.
+fn places(
+    selector: &TemplateSelector,
+    guests: &[Guest],
+) -> Result<Progress<BTreeMap<String, u64>>> {
+    let matches = select(selector, guests);
+    let places = BTreeMap::from_iter(matches.iter().map(|it| (it.node.clone(), it.vmid)));
+    let count = matches.len();
+    let variants = BTreeSet::from_iter(matches.iter().map(|it| tag_set(&it.tags)));
+    if variants.len() == 1 && count == places.len() {
+        return Ok(Done(places));
+    }
+    let tags = selector.match_tags.join(", ");
+    let message = format!(
+        "{count} templates match the tags {tags}, and exactly one must, apart from copies with the \
+         same tags on other nodes"
+    );
     report::polling(NOT_FOUND, message)
 }
 

@@ -11,9 +11,14 @@ use capwasm_sdk::{Error, Result};
 use ipnet::IpNet;
 
 pub use self::routing::{Route, Routing};
+use crate::family::Family;
 use crate::kinds::{Network, Version};
 
-/// An address that IPAM has given to a device.
+/// The metric of the routes that a further device gets by DHCP, before its index is added. It is
+/// above the defaults of netplan and networkd, so that the default device's routes win.
+const FURTHER_DHCP_METRIC: usize = 2000;
+
+/// An address that IPAM or DHCP has given to a device.
 pub struct Lease {
     /// The name of the IPAddress object.
     pub name: String,
@@ -36,6 +41,9 @@ pub struct Link {
     pub name: String,
     pub mac: String,
     pub addresses: Vec<IpNet>,
+    pub dhcp4: bool,
+    pub dhcp6: bool,
+    pub dhcp_metric: Option<usize>,
     pub routing: Routing,
     pub name_servers: Vec<IpAddr>,
     pub mtu: Option<u32>,
@@ -67,10 +75,15 @@ impl NetworkConfig {
             let gateways = leases.iter().copied().filter_map(Route::through_gateway);
             routing.routes.splice(..0, gateways);
             let own = &device.nic.dns_servers;
+            let is_further = |family| device.uses_dhcp(family) && !device.is_default(family);
+            let is_further_dhcp = Family::ALL.into_iter().any(is_further);
             links.push(Link {
                 name: format!("eth{index}"),
                 mac,
                 addresses: leases.iter().map(|lease| lease.address).collect(),
+                dhcp4: device.nic.dhcp4,
+                dhcp6: device.nic.dhcp6,
+                dhcp_metric: is_further_dhcp.then_some(FURTHER_DHCP_METRIC + index),
                 routing,
                 name_servers: addresses(if own.is_empty() { name_servers } else { own })?,
                 mtu: device.link_mtu,

@@ -16,10 +16,15 @@ pub fn document(config: &NetworkConfig) -> Value {
 }
 
 fn link(link: &Link) -> Value {
+    let overrides = link.dhcp_metric.map(|it| json!({"route-metric": it}));
     let fields = json!({
         "match": {"macaddress": link.mac},
-        "dhcp4": false,
-        "dhcp6": false,
+        "dhcp4": link.dhcp4,
+        "dhcp6": link.dhcp6,
+        // The default comes from the machine ID, which the clones of a template may share.
+        "dhcp-identifier": link.dhcp4.then_some("mac"),
+        "dhcp4-overrides": overrides,
+        "dhcp6-overrides": overrides,
         "addresses": link.addresses,
         "nameservers": without_empty(json!({"addresses": link.name_servers})),
         "mtu": link.mtu,

@@ -38,8 +38,19 @@ fn link_unit(link: &Link, vrf: Option<&Vrf>) -> Unit {
     if link.mtu.is_some() {
         unit = unit.section("Link").set("MTUBytes", link.mtu);
     }
+    if link.dhcp4 || link.dhcp6 {
+        // The default identifier comes from the machine ID, which clones may share.
+        unit = unit.section("DHCP").set("ClientIdentifier", ["mac"]);
+        unit = unit.set("RouteMetric", link.dhcp_metric);
+    }
+    let dhcp = match (link.dhcp4, link.dhcp6) {
+        (true, true) => "yes",
+        (true, false) => "ipv4",
+        (false, true) => "ipv6",
+        (false, false) => "no",
+    };
     unit.section("Network")
-        .set("DHCP", ["no"])
+        .set("DHCP", [dhcp])
         .set("VRF", vrf.map(|vrf| &vrf.name))
         .set("DNS", &link.name_servers)
         .set("Address", &link.addresses)

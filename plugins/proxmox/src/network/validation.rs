@@ -85,9 +85,10 @@ fn is_interface_name(name: &str) -> bool {
 
 /// Checks the pools' gateways, as `v1alpha1` requires.
 pub(super) fn gateways(network: &Network, leases: &[Lease]) -> Result<()> {
-    let first = network.network_devices.first().map(|device| &device.name);
+    let first = network.network_devices.first();
     let routed = Vec::from_iter(leases.iter().filter(|lease| lease.gateway.is_some()));
-    if !routed.iter().any(|lease| Some(&lease.device) == first) {
+    let is_routed = |device: &Device| routed.iter().any(|lease| lease.device == device.name);
+    if !first.is_some_and(|it| it.nic.uses_dhcp() || is_routed(it)) {
         return Err(invalid("no pool of net0 has a gateway"));
     }
     let mut seen = BTreeSet::new();
@@ -107,7 +108,8 @@ pub(super) fn gateways(network: &Network, leases: &[Lease]) -> Result<()> {
 /// Checks that there is a default route and that no two routes conflict, as `v1alpha2` requires.
 pub(super) fn routes(config: &NetworkConfig) -> Result<()> {
     let mut on_links = config.links.iter().flat_map(|link| &link.routing.routes);
-    if !on_links.any(|route| route.to.prefix_len() == 0) {
+    let uses_dhcp = config.links.iter().any(|link| link.dhcp4 || link.dhcp6);
+    if !uses_dhcp && !on_links.any(|route| route.to.prefix_len() == 0) {
         return Err(invalid("no device has a gateway or a default route"));
     }
     let links = config.links.iter();

@@ -53,6 +53,10 @@ pub fn check(bootstrap: &Bootstrap) -> Result<()> {
     }
 }
 
+pub fn is_ignition(bootstrap: &Bootstrap) -> bool {
+    matches!(Format::of(bootstrap), Ok(Format::Ignition))
+}
+
 impl Seed<'_> {
     pub fn image(&self, bootstrap: &Bootstrap) -> Result<Vec<u8>> {
         let (user_data, network) = match Format::of(bootstrap)? {

@@ -119,61 +119,20 @@ fn a_clone_that_is_refused_reserves_nothing() {
     assert_eq!(place(&mut w, WEB, 6144).1, 200);
 }
 
-const UPLOAD: &str = "POST /nodes/pve1/storage/local/upload";
-
-/// Returns a world in which a machine with a forged record of an upload has begun a real one. An
-/// earlier VM with its ID has left an ISO.
-fn uploading_over_an_earlier_iso() -> World {
-    let record = json!({"sent": 1, "node": "pve1", "storage": "local"});
-    let task = "UPID:pve1:00000009:00000009:6955B900:imgcopy::a@pve!b:";
-    let machine = json!({
-        "spec": {"network": {"networkDevices": [{"name": "net0", "bridge": "vmbr0"}]}},
-        "status": {"taskRef": task},
-    });
-    let machine = merged(machine, annotated(ISO_RECORD, record));
-    let mut w = borrowing(&machine, marked(100, OWN_MARK));
-    w.proxmox.borrow_mut().iso = Some(crate::leftover_isos::file(5));
-    assert_eq!(
-        w.reconcile(WEB).reason(),
-        Some("WaitingForStaticIPAllocation")
-    );
-
-    let claim = "team/web-net0-00-inet";
-    let pool = w.get("IPAddressClaim", claim)["spec"]["poolRef"].take();
-    let address =
-        json!({"address": "10.0.0.10", "prefix": 24, "gateway": "10.0.0.1", "poolRef": pool});
-    w.add(
-        "ipam.cluster.x-k8s.io/v1beta2",
-        "IPAddress",
-        claim,
-        json!({"spec": address}),
-    );
-    let answer = json!({"status": {"addressRef": {"name": "web-net0-00-inet"}}});
-    w.host.management().patch("IPAddressClaim", claim, answer);
-    w.host
-        .management()
-        .patch(MACHINE, WEB, json!({"status": {"taskRef": task}}));
-    w.reconcile(WEB);
-    assert_eq!(w.changes(), [UPLOAD]);
-    w
-}
-
 #[test]
 fn a_forged_upload_does_not_attach_the_iso_of_an_earlier_vm() {
-    let mut w = uploading_over_an_earlier_iso();
-    w.reconcile(WEB);
-    assert_eq!(w.changes()[1], "PUT /nodes/pve1/qemu/100/config");
-}
-
-#[test]
-fn a_forged_success_of_a_real_upload_does_not_attach_the_iso_of_an_earlier_vm() {
-    let mut w = uploading_over_an_earlier_iso();
-    let machine = w.get(MACHINE, WEB);
-    let operation = machine["metadata"]["annotations"][OPERATION].as_str();
-    let forged = operation.unwrap().replace("running", "succeeded");
-    w.host
-        .management()
-        .patch(MACHINE, WEB, annotated(OPERATION, forged));
-    w.reconcile(WEB);
-    assert_eq!(w.changes(), [UPLOAD, UPLOAD]);
+    for uuid in [Value::Null, "earlier".into()] {
+        let record = json!({"iso": {"node": "pve1", "storage": "local", "uuid": uuid}});
+        let machine = json!({
+            "spec": {"network": {"networkDevices": [{"bridge": "vmbr0", "dhcp4": true}]}},
+            "status": {"taskRef": "UPID:pve1:00000009:00000009:6955B900:imgcopy::a@pve!b:"},
+        });
+        let vm = merged(
+            marked(100, OWN_MARK),
+            json!({"tags": "go-proxmox+cloud-init"}),
+        );
+        let mut w = borrowing(&merged(machine, annotated(STATE, record)), vm);
+        w.reconcile(WEB);
+        assert_eq!(w.changes(), ["POST /nodes/pve1/storage/local/upload"]);
+    }
 }

@@ -85,7 +85,9 @@ impl Proxmox {
             }
             "/access/permissions?path=%2Fpool%2Fcapi" => Some(json!({"/pool/capi": {}})),
             "/cluster/resources?type=vm" if self.is_hidden => Some(json!([])),
-            "/nodes/pve1/qemu/100/config" if self.is_hidden => return Response::new(403, ""),
+            "/nodes/pve1/qemu/100/config?current=1" if self.is_hidden => {
+                return Response::new(403, "");
+            }
             "/cluster/nextid?vmid=101" => Some(json!("101")),
             "/cluster/resources?type=vm" => Some(Value::from_iter(vm.map(|vm| {
                 json!({
@@ -93,13 +95,21 @@ impl Proxmox {
                     "tags": "capi", "template": self.is_listed_as_template,
                 })
             }))),
-            "/nodes/pve1/qemu/9000/config" => Some(json!({"name": "template", "template": 1})),
-            "/nodes/pve1/qemu/100/config" => vm.cloned(),
-            "/nodes/pve1/qemu/200/config" => None,
+            "/nodes/pve1/qemu/9000/config?current=1" => {
+                Some(json!({"name": "template", "template": 1}))
+            }
+            "/nodes/pve1/qemu/100/config?current=1" => vm.cloned(),
+            "/nodes/pve1/qemu/200/config?current=1" => None,
             "/nodes/pve1/qemu/100/status/current" => {
                 Some(json!({"status": if self.is_running { "running" } else { "stopped" }}))
             }
-            "/nodes/pve1/storage?content=iso" => Some(json!([{"storage": "local"}])),
+            "/nodes/pve1/storage?content=iso" => {
+                Some(json!([{"storage": "local", "enabled": 1, "active": 1}]))
+            }
+            "/access/permissions?path=%2Fstorage%2Flocal" => {
+                let held = json!({"Datastore.Allocate": 1, "Datastore.AllocateTemplate": 1});
+                Some(json!({"/storage/local": held}))
+            }
             // The storage is shared.
             "/nodes/pve1/storage/local/content?content=iso"
             | "/nodes/pve2/storage/local/content?content=iso" => {
@@ -245,7 +255,7 @@ impl World {
 /// A Proxmox whose VM 100 is stopped, is called `web` and has [`UUID`], with `extra` merged in.
 pub fn with_vm(extra: Value) -> Proxmox {
     let vm = json!({
-        "name": "web", "smbios1": format!("uuid={UUID}"), "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0",
+        "name": "web", "agent": "1", "smbios1": format!("uuid={UUID}"), "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0",
     });
     Proxmox {
         vm: Some(merged(vm, extra)),

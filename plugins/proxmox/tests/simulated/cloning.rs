@@ -23,10 +23,8 @@ fn add_templates_and_storages(dc: &mut Datacenter) {
     dc.add_vm(920, NODES[0], "no-template")
         .set("tags", "capi;flatcar");
     dc.guest_mut(TEMPLATE).snapshots.push("golden".into());
-    let disabled = Storage {
-        enabled: false,
-        ..Storage::local("iso")
-    };
+    let mut disabled = Storage::local("iso");
+    disabled.enabled = false;
     dc.storages.extend([
         ("a-disabled".into(), disabled),
         ("b-disks".into(), Storage::shared("images")),
@@ -84,6 +82,20 @@ fn a_template_may_come_late() {
     }
 }
 
+#[test]
+fn a_template_that_has_just_been_converted_is_awaited() {
+    for w in &World::both_versions() {
+        w.sim.edit(|dc| {
+            dc.add_vm(930, NODES[0], "fresh").set("tags", "fresh").power = Power::Stopped;
+            dc.convert_to_template(930);
+        });
+        w.add_machine("patient", selecting(&["fresh"]));
+        w.wait_blocked("patient", "VMTemplateNotFound");
+        w.sim.edit(Datacenter::report_statistics);
+        w.wait_ready("patient");
+    }
+}
+
 #[track_caller]
 fn assert_described(w: &World, machine: &Object, notes: &str) {
     let vm = w.vm(machine.name());
@@ -96,6 +108,10 @@ fn assert_described(w: &World, machine: &Object, notes: &str) {
 fn options_reach_the_clone() {
     for w in &World::both_versions() {
         w.sim.edit(add_templates_and_storages);
+        w.allow("/storage/b-disks", "CapiDisks");
+        for storage in ["a-disabled", "c-isos"] {
+            w.allow(&format!("/storage/{storage}"), "CapiISOs");
+        }
         let description = "a; b & c = 100%";
         let spec = json!({
             "format": "qcow2", "storage": "b-disks", "pool": POOL, "snapName": "golden",

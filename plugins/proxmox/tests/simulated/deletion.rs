@@ -9,11 +9,10 @@ fn a_vm_in_any_state_is_destroyed() {
     for w in &World::both_versions() {
         let before = w.holdings();
         let stop = ["stop", "delete-volume", "destroy"];
-        let wake = ["start", "stop", "delete-volume", "destroy"];
         let states: [(_, Change, &[_]); 5] = [
             ("paused", |vm| vm.power = Power::Paused, &stop),
             ("stopped", |vm| vm.power = Power::Stopped, &stop[1..]),
-            ("hibernated", Guest::hibernate, &wake),
+            ("hibernated", Guest::hibernate, &stop[1..]),
             ("migrated", |vm| vm.node = NODES[2].into(), &stop),
             ("in-ha", |vm| vm.ha = true, &stop),
         ];

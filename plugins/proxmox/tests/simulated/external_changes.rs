@@ -1,5 +1,7 @@
 //! Tests of changes to VMs that come from outside: administrators, backups and failed nodes.
 
+use capwasm_sdk::secs;
+
 use crate::world::*;
 
 fn on(node: &str) -> Value {
@@ -65,5 +67,34 @@ fn a_dead_node_halts_no_machine_and_holds_no_deletion() {
 
         w.sim.edit(|dc| dc.node_mut(dead).online = true);
         w.wait_ready("choosy");
+    }
+}
+
+#[test]
+fn a_destroyed_vm_is_noticed_within_a_period_with_one_list_for_all_machines() {
+    for w in &World::both_versions() {
+        for name in ["destroyed", "replaced", "healthy"] {
+            w.add_ready(name);
+        }
+        w.sim.edit(Datacenter::report_statistics);
+        w.after_pass("healthy");
+        let (started, earlier) = (w.elapsed(), w.sim.calls().len());
+        w.wait_passes(w.px_clusters(), MAIN, 2);
+        let calls = w.sim.calls().split_off(earlier);
+        let commands = Vec::from_iter(calls.iter().map(|call| &*call.command));
+        assert_eq!(commands, ["certificates", "resources"].repeat(2));
+        assert!(w.elapsed() - started <= secs(20));
+
+        let passes = w.passes_of(w.px_machines(), "healthy").len();
+        let [destroyed, replaced] = ["destroyed", "replaced"].map(|name| w.vm(name));
+        w.sim.edit(|dc| {
+            dc.guests.remove(&destroyed.id);
+            dc.add_vm(replaced.id, NODES[0], "stranger");
+        });
+        let started = w.elapsed();
+        w.wait_shown("destroyed", "NotFound", &[]);
+        w.wait_shown("replaced", "NotOwner", &[]);
+        assert!(w.elapsed() - started <= secs(10));
+        assert_eq!(w.passes_of(w.px_machines(), "healthy").len(), passes);
     }
 }

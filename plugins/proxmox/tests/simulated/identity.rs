@@ -13,8 +13,7 @@ fn a_vanished_vm_is_not_replaced() {
         assert_eq!(machine.text("/status/vmStatus"), "notfound");
         w.remove_machine("vanished");
         assert_eq!(w.calls_about("vanished", "clone").len(), 1);
-        let isos = w.holdings().isos;
-        assert!(isos.iter().all(|iso| iso.name != iso_name(id)), "{isos:?}");
+        assert_eq!(w.holdings().isos, [].into());
         w.wait_locations(MAIN, "workers", &[]);
     }
 }
@@ -22,21 +21,21 @@ fn a_vanished_vm_is_not_replaced() {
 /// The machine's ID goes to a VM called `other`, which has an ISO of its own.
 fn assert_foreign_vm_is_left_alone(w: &World, name: &str, other: &str) {
     w.add_ready(name);
-    let id = w.vm(name).id;
+    let own = w.vm(name);
+    let id = own.id;
     let (vm, iso) = w.sim.edit(|dc| {
-        let iso = dc.add_iso(NODES[0], ISO_STORAGE, &iso_name(id), b"theirs");
+        let iso = dc.add_iso(NODES[0], MANUALS_ISO_STORAGE, &old_iso_name(id), b"theirs");
         let iso = iso.clone();
         let drive = format!("{},media=cdrom", iso.volume());
         let vm = dc.add_vm(id, NODES[0], other).set("ide0", &drive);
         (vm.set("tags", ISO_TAG).clone(), iso)
     });
     w.after_pass(name);
-    assert_not_failed(&w.wait_shown(name, "NotOwner", &[&iso_name(id)]));
+    assert_not_failed(&w.wait_shown(name, "NotOwner", &[&iso_name(&own)]));
     w.remove_machine(name);
-    let warning = w.wait_event(w.px_machines(), name, &["ISONotRemoved"]);
-    assert_mentions(&warning, &[&iso.volume(), NODES[0]]);
     assert_eq!(w.vm(other), vm);
-    assert!(w.holdings().isos.contains(&iso));
+    let isos = w.holdings().isos;
+    assert!(isos.contains(&iso) && isos.iter().all(|it| it.name != iso_name(&own)));
 }
 
 #[test]
@@ -53,8 +52,7 @@ fn a_vm_may_come_back_and_its_own_iso_goes_in_any_case() {
         w.sim.edit(|dc| dc.guests.insert(id, replacement.clone()));
         w.remove_machine("ousted");
         assert_eq!(w.vm("usurper"), replacement);
-        let isos = w.holdings().isos;
-        assert!(isos.iter().all(|iso| iso.name != iso_name(id)), "{isos:?}");
+        assert_eq!(w.holdings().isos, [].into());
         w.wait_locations(MAIN, "workers", &[]);
     }
 }

@@ -44,7 +44,7 @@ fn create_and_delete(w: &World, name: &str, joins: bool) {
     assert_eq!((vm_id(&machine), vm.boots.len()), (vm.id, 1), "{name}");
     assert_mentions(&vm.boots[0].config["scsi0"], &["size=20G"]);
     let mut isos = w.holdings().isos;
-    isos.retain(|iso| iso.name == iso_name(vm.id));
+    isos.retain(|iso| iso.name == iso_name(&vm));
     let booted_from = vm.boots[0].iso.clone().expect("an ISO");
     assert_eq!(isos, [booted_from].into(), "{name}");
     if joins {

@@ -133,3 +133,23 @@ fn memory_can_be_overcommitted() {
         assert_room(w, "unchecked", 0, 4 * GIB, 811);
     }
 }
+
+#[test]
+fn a_machine_without_room_shows_the_present_figure_and_starts_when_memory_is_freed() {
+    for w in &World::both_versions() {
+        w.sim.edit(|dc| {
+            dc.add_node("tight", 8 * GIB);
+            dc.add_container(800, "tight", 4 * GIB);
+            dc.add_container(801, "tight", 3 * GIB);
+        });
+        w.add_machine(
+            "web",
+            json!({"allowedNodes": ["tight"], "memoryMiB": 6 * GIB}),
+        );
+        for (id, free) in [(801, "has 1024 MiB"), (800, "has 4096 MiB")] {
+            assert_not_failed(&w.wait_shown("web", NO_ROOM, &[free]));
+            w.sim.edit(|dc| dc.guests.remove(&id));
+        }
+        w.wait_ready("web");
+    }
+}

@@ -84,10 +84,13 @@ fn a_forbidden_upload_is_reported_and_retried() {
         w.write_secret("limited", w.sim.secret_of(LIMITED));
         w.add_cluster("limited", json!({"credentialsRef": {"name": "limited"}}));
         w.add_machine_to("limited", "forbidden", json!({}), json!({}));
-        let shown = w.wait_shown("forbidden", "PermissionDenied", &["403", "upload"]);
+        let shown = w.wait_shown("forbidden", "NoISOStorage", &["Datastore.AllocateTemplate"]);
         assert_not_failed(&shown);
         assert_eq!(w.vm("forbidden").power, Power::Stopped);
+        let refusal = w.inject("forbidden", "upload", Effect::Fail(403));
         w.sim.edit(|dc| dc.token_mut(LIMITED).lacks.clear());
+        w.wait_shown("forbidden", "PermissionDenied", &["403", "upload"]);
+        refusal.lift();
         w.wait_ready("forbidden");
     }
 }

@@ -22,19 +22,19 @@ fn assert_old_server_works(version: Version) {
     create_and_delete(&w, "proxied");
 
     for name in ["gone", "moved", "erring", "hidden"] {
-        w.add_machine(name, json!({}));
+        w.add_machine(name, json!({"pool": null}));
     }
     w.add_machine("cut-off", json!({"allowedNodes": [NODES[1]]}));
     for name in ["gone", "moved", "erring", "hidden", "cut-off"] {
         w.wait_ready(name);
     }
     let gone = w.vm("gone").id;
-    let hidden = w.vm("hidden").id;
+    let hidden = format!("/vms/{}", w.vm("hidden").id);
     let errors = ["status", "get-config"].map(|read| w.inject("erring", read, Effect::Fail(500)));
     w.sim.edit(|dc| {
         dc.guests.remove(&gone);
         dc.vm_mut("moved").node = NODES[2].into();
-        dc.token_mut(TOKEN).hidden.insert(hidden);
+        dc.grant(&hidden, "capi@pve", "NoAccess");
         dc.node_mut(NODES[1]).online = false;
     });
 
@@ -46,7 +46,7 @@ fn assert_old_server_works(version: Version) {
 
     drop(errors);
     w.sim.edit(|dc| {
-        dc.token_mut(TOKEN).hidden.clear();
+        dc.revoke(&hidden, "capi@pve");
         dc.node_mut(NODES[1]).online = true;
     });
     w.remove_cluster(MAIN);

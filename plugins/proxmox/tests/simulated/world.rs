@@ -1,10 +1,10 @@
 //! The setup and the helpers that these tests share.
 
-use std::net::Ipv4Addr;
 use std::ops::Deref;
 use std::time::Duration;
 
 pub use capwasm_inprocess::*;
+use capwasm_sdk::runtime::EventType;
 use capwasm_sim::Fault;
 pub use capwasm_sim::proxmox::{world::*, *};
 pub use capwasm_sim::{Call, Calls};
@@ -12,10 +12,16 @@ pub use serde_json::{Value, json};
 
 use capwasm_inprocess::Kind;
 
+use crate::manual;
+
 pub const CLAIM: Kind = Kind::new("ipam.cluster.x-k8s.io/v1beta2", "IPAddressClaim");
+pub const POOL_KIND: Kind = Kind::new("ipam.cluster.x-k8s.io/v1alpha2", "InClusterIPPool");
 const IP_ADDRESS: Kind = Kind::new(CLAIM.api_version, "IPAddress");
 
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+pub const STATE: &str = "capwasm.cluster.x-k8s.io/state";
+/// The storage for ISOs that the manual's commands add.
+pub const MANUALS_ISO_STORAGE: &str = "capi-iso";
 /// The Cluster that every world starts with.
 pub const MAIN: &str = "main";
 const CREDENTIALS: &str = "credentials";
@@ -37,7 +43,8 @@ impl Version {
     }
 }
 
-/// The plugin, a simulator and the provisioned Cluster [`MAIN`]. It derefs to the [`Bed`].
+/// The plugin, a simulator that is prepared with the manual's commands, and the provisioned Cluster
+/// [`MAIN`]. It derefs to the [`Bed`].
 pub struct World {
     pub sim: Proxmox,
     pub version: Version,
@@ -54,15 +61,40 @@ impl World {
         Self::start_with(version, Options::default())
     }
 
+    /// Starts a world with shared storage, whose token may also use every VM and bridge.
     pub fn start_with(version: Version, mut options: Options) -> Self {
+        options.shared_storage = true;
+        let world = Self::build(version, options, json!({}));
+        world.allow("/vms", "CapiTemplate,CapiMachines");
+        world.allow("/sdn/zones/localnetwork", "CapiBridge");
+        world.allow("/storage/shared", "CapiDisks");
+        world
+    }
+
+    pub fn new_installations() -> [Self; 2] {
+        [Version::V1Alpha1, Version::V1Alpha2].map(|it| Self::new_installation(it, Release::New))
+    }
+
+    /// Starts a world with local storage, whose token has exactly the manual's privileges.
+    pub fn new_installation(version: Version, release: Release) -> Self {
+        let options = Options {
+            release,
+            ..Options::default()
+        };
+        Self::build(version, options, json!({}))
+    }
+
+    pub fn build(version: Version, mut options: Options, settings: Value) -> Self {
         let kinds = ["ProxmoxCluster", "ProxmoxMachine"].map(|name| version.kind(name));
-        let bed = Bed::new(capwasm_proxmox::plugin, json!({}), &kinds);
+        let bed = Bed::new(capwasm_proxmox::plugin, settings, &kinds);
         bed.set_extra_controller(allocate_address);
 
         options.task_duration = Duration::ZERO;
         // The lag follows the real clock. Making it endless keeps every run the same.
         options.resources_lag = Duration::MAX;
+        let release = options.release;
         let sim = bed.block_on(Proxmox::start(options)).unwrap();
+        manual::prepare(&sim, release);
         bed.connect(sim.url(), sim.service());
         bed.write_secret(CREDENTIALS, sim.secret());
 
@@ -70,6 +102,12 @@ impl World {
         world.add_cluster(MAIN, json!({}));
         world.wait_cluster_provisioned(MAIN);
         world
+    }
+
+    /// Grants the manual's roles on a further path.
+    pub fn allow(&self, path: &str, roles: &str) {
+        let line = format!("acl modify {path} --users capi@pve --roles {roles}");
+        self.sim.pveum(&line).unwrap();
     }
 
     /// Returns the one of two values that goes with the API version.
@@ -88,11 +126,42 @@ impl World {
         self.version.kind("ProxmoxMachine")
     }
 
+    /// Adds a pool with addresses in this /24, such as `10.9.0`, and returns a reference to it.
+    pub fn add_pool(&self, name: &str, subnet: &str) -> Value {
+        self.create(POOL_KIND, name, json!({"spec": pool_spec(subnet)}));
+        json!({"apiGroup": "ipam.cluster.x-k8s.io", "kind": POOL_KIND.kind, "name": name})
+    }
+
+    /// Returns the fields of a Machine whose bootstrap data is an Ignition config.
+    pub fn with_ignition(&self) -> Value {
+        let config = r#"{"ignition": {"version": "2.3.0"}}"#;
+        let data = [("value", config), ("format", "ignition")];
+        self.write_secret("ignition", data.map(|(k, v)| (k.into(), v.into())).into());
+        json!({"spec": {"bootstrap": {"dataSecretName": "ignition"}}})
+    }
+
+    /// The reasons of the warnings about a ProxmoxMachine, each once.
+    pub fn warnings(&self, name: &str) -> Vec<String> {
+        let events = self.events(self.px_machines(), name).into_iter();
+        let warnings = events.filter(|it| it.type_ == EventType::Warning);
+        let mut reasons = sorted(warnings.map(|it| it.reason));
+        reasons.dedup();
+        reasons
+    }
+
+    /// Adds a cluster with [`CREDENTIALS`] and a subnet of its own, with `spec` merged in.
     pub fn add_cluster(&self, name: &str, spec: Value) {
+        let subnet = format!("10.0.{}", self.names(self.px_clusters()).len());
+        let base = json!({
+            "controlPlaneEndpoint": {"host": "10.0.0.5", "port": 6443},
+            "ipv4Config": pool_spec(&subnet),
+            "dnsServers": ["10.0.0.2"],
+            "credentialsRef": {"name": CREDENTIALS},
+        });
         self.create_cluster(
             self.px_clusters(),
             name,
-            json!({"spec": cluster_spec(spec)}),
+            json!({"spec": merged(base, spec)}),
         );
     }
 
@@ -124,10 +193,11 @@ impl World {
                 .holdings()
                 .isos
                 .iter()
-                .any(|iso| iso.name == iso_name(vm.id));
+                .any(|iso| iso.name == iso_name(&vm));
             !has_iso && !vm.tags().contains(&ISO_TAG)
         });
-        assert_eq!(self.vm(name).get("ide0"), Some("none,media=cdrom"));
+        let options = self.vm(name).config;
+        assert!(options.values().any(|it| it == "none,media=cdrom"));
     }
 
     /// Pauses a ProxmoxMachine, runs `act`, and resumes the machine.
@@ -152,6 +222,7 @@ impl World {
         let spec = json!({
             "sourceNode": NODES[0],
             "templateID": TEMPLATE,
+            "pool": POOL,
             "network": self.one_nic(json!({"bridge": "vmbr0"})),
         });
         merged(spec, extra)
@@ -276,20 +347,26 @@ impl Deref for World {
     }
 }
 
-/// Gives the first unanswered claim a free address, and returns whether there was such a claim.
+/// Gives the first unanswered claim an address that is free in its pool, and
+/// returns whether there was such a claim.
 fn allocate_address(bed: &Bed) -> bool {
     let mut claims = bed.list(CLAIM).into_iter();
     let Some(claim) = claims.find(|claim| claim.text("/status/addressRef/name").is_empty()) else {
         return false;
     };
-    let taken = bed.list(IP_ADDRESS);
-    let mut addresses = (10..100).map(|host| Ipv4Addr::new(10, 0, 0, host).to_string());
+    let reference = &claim["spec"]["poolRef"];
+    let pool = bed.get(POOL_KIND, claim.text("/spec/poolRef/name"));
+    let gateway = pool.text("/spec/gateway");
+    let mut taken = bed.list(IP_ADDRESS);
+    taken.retain(|it| it["spec"]["poolRef"] == *reference);
+    let (subnet, _) = gateway.rsplit_once('.').expect("a gateway");
+    let mut addresses = (10..100).map(|host| format!("{subnet}.{host}"));
     let free = addresses.find(|ip| taken.iter().all(|it| it.text("/spec/address") != ip));
     let spec = json!({
         "address": free.expect("a free address"),
         "prefix": 24,
-        "gateway": "10.0.0.1",
-        "poolRef": claim["spec"]["poolRef"],
+        "gateway": gateway,
+        "poolRef": reference,
     });
     bed.create(
         IP_ADDRESS,
@@ -303,15 +380,15 @@ fn allocate_address(bed: &Bed) -> bool {
     )
 }
 
-/// A ProxmoxCluster's spec with [`CREDENTIALS`] and an IPv4 pool, with `extra` merged in.
-pub fn cluster_spec(extra: Value) -> Value {
-    let spec = json!({
-        "controlPlaneEndpoint": {"host": "10.0.0.5", "port": 6443},
-        "ipv4Config": {"addresses": ["10.0.0.10-10.0.0.99"], "prefix": 24, "gateway": "10.0.0.1"},
-        "dnsServers": ["10.0.0.2"],
-        "credentialsRef": {"name": CREDENTIALS},
-    });
-    merged(spec, extra)
+fn pool_spec(subnet: &str) -> Value {
+    let range = format!("{subnet}.10-{subnet}.99");
+    json!({"addresses": [range], "prefix": 24, "gateway": format!("{subnet}.1")})
+}
+
+pub fn internal_ips(machine: &Object) -> Vec<&str> {
+    let addresses = machine.items("/status/addresses").iter();
+    let internal = addresses.filter(|it| it["type"] == "InternalIP");
+    internal.filter_map(|it| it["address"].as_str()).collect()
 }
 
 /// The ID that a ProxmoxMachine has recorded.
@@ -324,7 +401,12 @@ pub fn vm_id(machine: &Object) -> u32 {
 /// The tag that a VM has for as long as its ISO exists.
 pub const ISO_TAG: &str = "go-proxmox+cloud-init";
 
-pub fn iso_name(id: u32) -> String {
+pub fn iso_name(vm: &Guest) -> String {
+    format!("user-data-{}-{}.iso", vm.uuid().expect("a UUID"), vm.id)
+}
+
+/// The name that the original provider and earlier releases give an ISO.
+pub fn old_iso_name(id: u32) -> String {
     format!("user-data-{id}.iso")
 }
 

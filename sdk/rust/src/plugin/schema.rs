@@ -53,6 +53,8 @@ fn convert(source: &Value) -> Schema {
             "description" => set(&mut schema, keyword, unwrap_lines(value)),
             "const" => set(&mut schema, "enum", json!([value])),
             "default" if !is_zero(value) => set(&mut schema, keyword, without_nulls(value.clone())),
+            // This is for a zero default that the API server should write into every object.
+            "x-default" => set(&mut schema, "default", value.clone()),
             "format" if !RUST_FORMATS.iter().any(|format| value == format) => {
                 set(&mut schema, keyword, value.clone())
             }

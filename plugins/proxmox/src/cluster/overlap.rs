@@ -1,0 +1,44 @@
+//! Warns of a cluster whose addresses overlap with those of another in its namespace. That is
+//! harmless on separate networks, so only the machines can refuse it.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::{Result, runtime, secs};
+
+use super::pools;
+use crate::kinds::{ProxmoxCluster, Version};
+use crate::report;
+
+/// Looks once for each spec, and again each day.
+pub fn warn(cluster: &Object<ProxmoxCluster>) -> Result<()> {
+    let metadata = &cluster.metadata;
+    let key = format!("overlap/{}/{:?}", metadata.uid, metadata.generation);
+    if !runtime::memo_add(&key, &[], secs(24 * 60 * 60)) {
+        return Ok(());
+    }
+    let own = ranges(cluster);
+    let is_shared = |theirs: &RangeInclusive<IpAddr>| {
+        let mut own = own.iter();
+        own.any(|own| own.start() <= theirs.end() && theirs.start() <= own.end())
+    };
+    let clusters = Api::<ProxmoxCluster>::of(Version::of(cluster).clusters()).fields(["spec"]);
+    for other in clusters.list()? {
+        if other.metadata.uid != metadata.uid && ranges(&other).iter().any(is_shared) {
+            let message = format!(
+                "ProxmoxCluster {} has some of the same addresses; on the same bridge and VLAN, \
+                 a machine that gets an address in use will not start",
+                other.metadata.name
+            );
+            report::warn("AddressesOverlap", &message);
+        }
+    }
+    Ok(())
+}
+
+fn ranges(cluster: &ProxmoxCluster) -> Vec<RangeInclusive<IpAddr>> {
+    let configs = cluster.spec.zones().flat_map(|(_, it)| it.configured());
+    let texts = configs.flat_map(|(_, config)| &config.addresses);
+    texts.filter_map(|text| pools::range(text)).collect()
+}
