@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Token, roles, user_of};
+use super::{roles, user_of};
 use crate::proxmox::{
     Datacenter, Release,
     error::{Error, Result},
@@ -69,7 +69,8 @@ impl Datacenter {
 
     /// The pools that the guest or the storage of a path belongs to.
     fn pools_of(&self, path: &str) -> Vec<&String> {
-        let guest = guest_in(path).and_then(|id| self.guests.get(&id)?.pool.as_ref());
+        let id = path.strip_prefix("/vms/").and_then(|id| id.parse().ok());
+        let guest = id.and_then(|id| self.guests.get(&id)?.pool.as_ref());
         let storage = path.strip_prefix("/storage/");
         let storage = storage.and_then(|name| self.storages.get(name));
         let storage = storage.into_iter().flat_map(|it| &it.pools);
@@ -137,7 +138,7 @@ impl Caller {
 
     fn held(&self, dc: &Datacenter, path: &str, privilege: &str) -> Option<bool> {
         let token = dc.tokens.get(&self.id)?;
-        if token.lacks.contains(privilege) || !token.reaches(dc, path) {
+        if token.lacks.contains(privilege) {
             return None;
         }
         let users = dc.held(user_of(&self.id), path, privilege)?;
@@ -146,21 +147,6 @@ impl Caller {
         }
         Some(dc.held(&self.id, path, privilege)? && users)
     }
-}
-
-impl Token {
-    fn reaches(&self, dc: &Datacenter, path: &str) -> bool {
-        let is_in = |own| match path.strip_prefix("/pool/") {
-            Some(pool) => pool == own,
-            None => !path.starts_with("/vms") || dc.pools_of(path).iter().any(|it| *it == own),
-        };
-        self.pool.as_deref().is_none_or(is_in)
-            && guest_in(path).is_none_or(|id| !self.hidden.contains(&id))
-    }
-}
-
-fn guest_in(path: &str) -> Option<u32> {
-    path.strip_prefix("/vms/")?.parse().ok()
 }
 
 pub(super) fn normalised(path: &str) -> String {

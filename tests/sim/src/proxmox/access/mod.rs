@@ -28,10 +28,6 @@ pub struct Token {
     pub separated: bool,
     /// The privileges that it has nowhere, as if no role held them.
     pub lacks: BTreeSet<&'static str>,
-    /// The guests on which it has no privilege. Lists omit them, and calls give 403.
-    pub hidden: BTreeSet<u32>,
-    /// A pool to confine the token to. It then has no privileges on other pools or their guests.
-    pub pool: Option<String>,
 }
 
 impl Token {
@@ -40,8 +36,6 @@ impl Token {
             secret: properties::new_uuid(),
             separated: true,
             lacks: BTreeSet::new(),
-            hidden: BTreeSet::new(),
-            pool: None,
         }
     }
 }
