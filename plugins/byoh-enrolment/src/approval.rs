@@ -8,7 +8,7 @@ use capwasm_sdk::{Controller, Done, Error, Progress, Reader, Result, Subject, pa
 use serde_json::json;
 
 use crate::kinds::{BootstrapKubeconfig, ByoHost, SigningRequest, SigningRequestSpec};
-use crate::{Settings, identity, name_reservation, token};
+use crate::{Settings, identity, name_reservation, refusal, token};
 
 pub const SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 const NAME_PREFIX: &str = "byoh-csr-";
@@ -95,7 +95,13 @@ fn approve(request: &Object<SigningRequest>, host: &str, reason: &str) -> Result
     approvals
         .update(&mut approval)
         .map_err(|error| error.context("cannot approve"))?;
-    runtime::event(EventType::Normal, reason, &message);
+    let advice = if reason == ENROLLED {
+        "the agent renews its certificate only with CERTIFICATE_ROTATION=true in its environment"
+    } else {
+        "restart the agent, which uses its old certificate until then"
+    };
+    let event = format!("{message}; {advice}; {}", refusal::BLOCKS_OTHERS);
+    runtime::event(EventType::Normal, reason, &event);
     Ok(Done(()))
 }
 
@@ -170,7 +176,7 @@ fn require_unregistered(host: &str) -> Result<()> {
     if is_unregistered(host)? {
         return Ok(());
     }
-    Err(Error::no_retry(
+    Err(refusal::because(
         "HostExists",
         format!(
             "a ByoHost named {host} exists; if this is that host, approve the request \
@@ -196,5 +202,5 @@ fn is_in_service_outside(host: &str, namespace: &str) -> Result<bool> {
 }
 
 fn not_approved(problem: String) -> Error {
-    Error::no_retry("NotApproved", problem)
+    refusal::because("NotApproved", problem)
 }

@@ -10,6 +10,7 @@ mod issuing;
 mod kinds;
 mod kubeconfig;
 mod name_reservation;
+mod refusal;
 mod token;
 
 use capwasm_sdk::kube::Secret;

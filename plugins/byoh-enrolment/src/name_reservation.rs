@@ -9,11 +9,12 @@
 use std::time::Duration;
 
 use capwasm_sdk::kube::{Api, Kind, Object, Resource};
-use capwasm_sdk::{Done, Error, Progress, Result, poll, runtime, time};
+use capwasm_sdk::{Done, Progress, Result, poll, runtime, time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::kinds::ByoHost;
+use crate::refusal;
 
 const POLICY: &str = "capwasm-byoh-reserved-names";
 /// The label of a reservation. Its value is the namespace.
@@ -59,7 +60,7 @@ pub fn require(host: &str, namespace: Option<&str>) -> Result<Progress> {
     };
     let metadata = &found.metadata;
     if namespace.is_none() || metadata.labels.get(RESERVED_FOR).map(String::as_str) != namespace {
-        return Err(Error::no_retry(
+        return Err(refusal::because(
             "NameReserved",
             format!(
                 "the name {host} is reserved for another namespace; rename the host, or delete the \

@@ -239,6 +239,37 @@ fn only_a_registered_host_renews_its_own_certificate() {
 }
 
 #[test]
+fn the_events_of_an_approval_say_what_a_renewal_needs() {
+    let mut host = requested(NAME, json!({}));
+    let enrolled = &host.reconcile(KIND, NAME).events[0].message;
+    assert!(enrolled.contains("CERTIFICATE_ROTATION=true"), "{enrolled}");
+
+    let mut host = requested(NAME, from("byoh:host:node1", "byoh:hosts"));
+    register(&mut host, "node1");
+    let renewed = &host.reconcile(KIND, NAME).events[0].message;
+    assert!(renewed.contains("restart the agent"), "{renewed}");
+}
+
+#[test]
+fn a_request_says_that_it_blocks_the_next_one_whether_it_is_approved_or_not() {
+    const WARNING: &str = "blocks any other for the host, so delete it";
+    let approved = requested(NAME, json!({})).reconcile(KIND, NAME);
+    assert!(approved.events[0].message.contains(WARNING));
+
+    let mut expired = requested(NAME, json!({}));
+    expired.advance(secs(3600));
+    let mut taken = requested(NAME, json!({}));
+    register(&mut taken, "node1");
+    let mut reserved = requested_by_team_a(json!({}));
+    reserved.reconcile(KIND, NAME);
+    use_token_of(&mut reserved, "team-b");
+    for mut host in [expired, taken, reserved] {
+        let pass = host.reconcile(KIND, NAME);
+        assert!(pass.message().contains(WARNING), "{}", pass.message());
+    }
+}
+
+#[test]
 fn nothing_is_approved_while_the_hosts_cannot_be_listed() {
     let mut host = requested(NAME, json!({}));
     host.management()
