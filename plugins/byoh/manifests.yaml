@@ -1,4 +1,6 @@
-# A ByoHost may be written only by its own agent, and by users with the verb `manage` on it.
+# A ByoHost may be written only by its own agent, and by users with the verb `manage` on it. An agent
+# that signs in with a token has no host's name. An administrator gives it the verb `represent` in all
+# namespaces, which no tenant can do, and RBAC decides in which of them it may write.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -18,20 +20,27 @@ spec:
         !(request.userInfo.username in [
           'system:serviceaccount:kube-system:generic-garbage-collector',
           'system:kube-controller-manager'])
+  variables:
+    - name: isAgent
+      expression: >-
+        request.userInfo.username == 'byoh:host:' + object.metadata.name ||
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
+          .check('represent').allowed()
   validations:
     - expression: >-
-        request.userInfo.username == 'byoh:host:' + object.metadata.name ||
+        variables.isAgent ||
         authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
           .namespace(request.namespace).name(object.metadata.name).check('manage').allowed()
       reason: Forbidden
       message: only its own agent may write a ByoHost, or a user with the verb manage on byohosts
       messageExpression: >-
         request.userInfo.username + ' may not write ByoHost ' + object.metadata.name +
-        ': only its own agent may, or a user with the verb manage on byohosts'
+        ': only its own agent may, or a user with the verb manage on byohosts;' +
+        ' an agent with a token needs the ClusterRole capwasm-byoh-token-agent'
     # The plugin takes status.network as proof that an agent of this name has registered here.
     - expression: >-
-        request.userInfo.username == 'byoh:host:' + object.metadata.name ||
         oldObject == null || object.?status.?network == oldObject.?status.?network ||
+        variables.isAgent ||
         authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
           .check('manage').allowed()
       reason: Forbidden
@@ -63,7 +72,12 @@ spec:
         operations: [CREATE, UPDATE]
   matchConditions:
     - name: from-an-agent
-      expression: request.userInfo.username.startsWith('byoh:host:')
+      expression: >-
+        request.userInfo.username.startsWith('byoh:host:') ||
+        (authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
+           .check('represent').allowed() &&
+         !authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
+           .namespace(request.namespace).name(object.metadata.name).check('manage').allowed())
   variables:
     - name: old
       expression: "oldObject == null ? dyn({'metadata': {}}) : oldObject"
@@ -86,13 +100,20 @@ spec:
          'byoh.infrastructure.cluster.x-k8s.io/endpointip',
          'byoh.infrastructure.cluster.x-k8s.io/k8sversion',
          'byoh.infrastructure.cluster.x-k8s.io/unregistering']
+    # The labels that Platform9's agent sets whenever it starts.
+    - name: systemKeys
+      expression: >-
+        ['byoh.infrastructure.cluster.x-k8s.io/architecture',
+         'byoh.infrastructure.cluster.x-k8s.io/os-family']
   validations:
     - expression: >-
-        variables.labels.all(key, oldObject == null
+        variables.labels.all(key, key in variables.systemKeys || (oldObject == null
           ? !(key in variables.claimKeys) && !key.contains('capwasm.cluster.x-k8s.io/')
-          : key in variables.oldLabels && variables.oldLabels[key] == variables.labels[key])
+          : key in variables.oldLabels && variables.oldLabels[key] == variables.labels[key]))
       reason: Forbidden
-      message: an agent may set labels only when it registers, and none that belongs to a claim
+      message: >-
+        an agent may set labels other than its architecture and os-family only when it registers, and
+        none that belongs to a claim
     - expression: >-
         variables.annotations.all(key,
           key in variables.oldAnnotations && variables.oldAnnotations[key] == variables.annotations[key])
@@ -106,7 +127,7 @@ spec:
       reason: Forbidden
       message: an agent may remove only the labels and annotations of a claim, once its host is released
     - expression: >-
-        ['bootstrapSecret', 'installationSecret'].all(field,
+        ['bootstrapSecret', 'installationSecret', 'uninstallationSecret'].all(field,
           object.?spec[?field] == variables.old.?spec[?field] ||
           (variables.isReleased && !object.?spec[?field].hasValue()))
       reason: Forbidden
@@ -279,6 +300,37 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: capwasm-byoh-agent}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "byoh:hosts"}
+---
+# Makes a user an agent that signs in with a token. It counts only in a ClusterRoleBinding, and alone
+# allows no request.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capwasm-byoh-token-agent
+rules:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [byohosts]
+    verbs: [represent]
+---
+# The rights of such an agent, for a RoleBinding in the namespace of its hosts. Its hosts share the
+# token, so the plugin cannot narrow these to one host and its Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capwasm-byoh-token-agent-namespace
+rules:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [byohosts]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [byohosts/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
 ---
 # Release 0.1.0 let every agent read every Secret through these two. They stay, empty, because
 # `kubectl apply` deletes nothing.

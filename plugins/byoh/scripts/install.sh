@@ -163,13 +163,18 @@ note_file() {
   note files "$file"
 }
 
-# Notes the files of the tar archive on standard input.
+# Prints the entries of a tar archive. tar recognises compression in a file, but not in its input.
+list_archive() {
+  tar --list --quoting-style=literal --file "$contents/$1"
+}
+
+# Notes the files of the archive $1, with the prefix $2 before their names.
 note_archive() {
-  local entries entry
-  entries=$(tar --list --quoting-style=literal --file -)
+  local entries entry prefix=${2:-}
+  entries=$(list_archive "$1")
   while IFS= read -r entry; do
     # Packages write ./ before each name and other archives do not, but a file has only one original.
-    entry=${entry#./}
+    entry=$prefix${entry#./}
     if [[ -z $entry ]]; then
       continue
     elif [[ $entry != */ ]]; then
@@ -186,17 +191,19 @@ note_archive() {
   done <<<"$entries"
 }
 
-# Unpacks an archive over the root, where /bin and /lib may be links that must stay.
+# Unpacks the archive $1 over the root, or over its directory $2, which ends in a slash. /bin and /lib
+# may be links that must stay.
 unpack() {
-  note_archive <"$contents/$1"
-  tar --extract --file "$contents/$1" --directory "$root/" --keep-directory-symlink --no-overwrite-dir
+  note_archive "$@"
+  mkdir -p "$root/${2:-}"
+  tar --extract --file "$contents/$1" --directory "$root/${2:-}" --keep-directory-symlink --no-overwrite-dir
 }
 
 # Applies only the bundle's settings. `sysctl --system` would apply the owner's too, and fail if one
 # of those cannot be set.
 configure_kernel() {
   local files file keys=("${node_settings[@]}")
-  mapfile -t files < <(tar --list --file "$contents/conf.tar" | grep -E '(^|/)sysctl(\.d/.+)?\.conf$')
+  mapfile -t files < <(list_archive conf.tar | grep -E '(^|/)sysctl(\.d/.+)?\.conf$')
   for file in "${files[@]}"; do
     mapfile -t -O "${#keys[@]}" keys < <(sed -En 's/^\s*-?(\w[^=[:space:]]*)\s*=.*/\1/p' "$root/$file")
   done
@@ -212,7 +219,7 @@ install_package() {
   state=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) || true
   if ! is_noted packages "$package" && [[ ${state:-not-installed} == not-installed ]]; then
     dpkg-deb --fsys-tarfile "$file" >"$contents/package.tar"
-    note_archive <"$contents/package.tar"
+    note_archive package.tar
     rm "$contents/package.tar"
     note packages "$package"
   fi
@@ -262,22 +269,96 @@ note_node() {
   note_once node print_absent_node_state
 }
 
-# kubeadm makes the kubelet use systemd's cgroups. Under cgroup v2, containers keep
-# restarting unless containerd does too. A configuration that exists is left alone.
-configure_containerd() {
-  local file=etc/containerd/config.toml
-  if [[ -f $root/$file || ! -f $root/sys/fs/cgroup/cgroup.controllers ]]; then
+# containerd 1 has an archive to unpack over the root, with runc and a unit. containerd 2 has only one
+# with its own programs, in bin/.
+has_only_programs() {
+  ! list_archive containerd.tar | grep -Ev '^(\./)?(bin/.*)?$' >/dev/null
+}
+
+require_runc() {
+  if has_only_programs && ! command -v runc >/dev/null && ! list_archive conf.tar | grep 'bin/runc$' >/dev/null; then
+    printf 'the bundle %s has no runc; install it on this computer, or add it to conf.tar\n' "$bundle" >&2
+    exit 1
+  fi
+}
+
+install_containerd() {
+  if ! has_only_programs; then
+    unpack containerd.tar
     return
+  fi
+  unpack containerd.tar usr/local/
+  # A unit in this directory overrides that of a package, and yields to one in /etc.
+  local unit=usr/local/lib/systemd/system/containerd.service
+  note_file "$unit"
+  mkdir -p "$(dirname "$root/$unit")"
+  rm -f "$root/$unit"
+  cat >"$root/$unit" <<'UNIT'
+[Unit]
+Description=containerd for Kubernetes
+After=network.target
+
+[Service]
+Type=notify
+ExecStart=/usr/local/bin/containerd
+Restart=always
+RestartSec=5
+# Containers have cgroups of their own, and keep running while containerd restarts.
+Delegate=yes
+KillMode=process
+TasksMax=infinity
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+}
+
+# Prints a configuration of containerd without the entry that turns CRI off.
+print_with_cri() {
+  local list='(^|\n)[[:blank:]]*disabled_plugins\s*=\s*\[[^]]*' name='(io\.containerd\.grpc\.v1\.)?cri'
+  sed -Ez "s/($list)[\"']${name}[\"']\s*,?/\1/" "$1"
+}
+
+# kubeadm makes the kubelet use systemd's cgroups. Under cgroup v2, containers keep restarting unless
+# containerd does too. The defaults of containerd 2.0 and 2.1 have no such line to change.
+use_systemd_cgroups() {
+  local table='\.runtimes\.runc\.options]$'
+  sed -e "/$table/,/^\s*\[/{/^\s*SystemdCgroup =/d}" -e "/$table/a SystemdCgroup = true"
+}
+
+# A configuration that exists is left alone, unless it turns CRI off, as that of Docker's package
+# does. It then keeps its other settings.
+configure_containerd() {
+  local file=etc/containerd/config.toml settings
+  local path=$root/$file cgroup_v2=$root/sys/fs/cgroup/cgroup.controllers
+  if [[ -f $path ]]; then
+    settings=$(print_with_cri "$path")
+    [[ $settings != "$(<"$path")" ]] || return 0
+  else
+    [[ -f $cgroup_v2 ]] || return 0
+    settings=$(containerd config default)
   fi
   note_file "$file"
   note_file "$file.part"
   mkdir -p "$root/etc/containerd"
-  containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' >"$root/$file.part"
-  mv "$root/$file.part" "$root/$file"
+  if [[ -f $path ]]; then
+    # The copy has the file's mode, which may protect the passwords of registries.
+    cp "$path" "$path.part"
+    printf '%s\n' "$settings" >"$path.part"
+    # This adds the defaults, and may list the file that it has read among the imports.
+    settings=$(containerd --config "$path.part" config dump | sed 's/config\.toml\.part/config.toml/')
+  fi
+  if [[ -f $cgroup_v2 ]]; then
+    settings=$(use_systemd_cgroups <<<"$settings")
+  fi
+  printf '%s\n' "$settings" >"$path.part"
+  mv "$path.part" "$path"
 }
 
 mkdir -p "$notes/originals"
 fetch_bundle
+require_runc
 
 note_node
 disable_swap
@@ -291,7 +372,7 @@ for package in "${packages[@]}"; do
 done
 
 note_once containerd print_containerd_state
-unpack containerd.tar
+install_containerd
 configure_containerd
 systemctl daemon-reload
 systemctl enable containerd

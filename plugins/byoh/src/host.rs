@@ -1,5 +1,6 @@
 //! The ByoHost controller. It decides whether a host may go to the next machine, and whether it
-//! may be deleted. It also reserves the host's name, and lets its agent watch it.
+//! may be deleted. It also reserves the host's name, keeps its uninstall script in a Secret, and lets
+//! its agent read both the host and that Secret.
 //!
 //! A host whose machine has vanished is never released, because after a move or before a restore
 //! its computer is still a working Node. It only gets an annotation that allows its deletion. The
@@ -12,7 +13,10 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, secs};
 
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{Settings, agent_access, keys, lost_hosts, name_reservation, provider_id, reset};
+use crate::{
+    Settings, agent_access, heartbeat, keys, lost_hosts, name_reservation, provider_id, reset,
+    uninstall_secret,
+};
 
 impl Controller for ByoHost {
     /// Writes the ByoHost only if it is unchanged. The host process would apply an edit of the
@@ -20,13 +24,14 @@ impl Controller for ByoHost {
     fn reconcile(subject: &mut Subject<Self>) -> Result<Progress> {
         let mut host = Object::clone(subject);
         let has_lost_machine = update_machine_gone_annotation(&mut host)?;
+        heartbeat::track(&mut host)?;
         let labels = &host.metadata.labels;
         let is_claimed =
             labels.contains_key(keys::MACHINE_NAME) || labels.contains_key(CLUSTER_NAME_LABEL);
-        if host.metadata.annotations.contains_key(keys::UNREGISTERING) {
+        if reset::is_released(&host) {
             // A person or an earlier version of the plugin may have released the host without the
             // steps that a ByoMachine's deletion takes.
-            if reset::has_run_bootstrap_data(&host) {
+            if reset::has_run_bootstrap_data(&host) && !reset::is_uninstalling(&host) {
                 reset::enable(&mut host);
             }
             if is_claimed && !reset::is_reported(&host) {
@@ -38,19 +43,25 @@ impl Controller for ByoHost {
             reset::require(&mut host);
         }
 
-        match Api::<Self>::new().if_unchanged().update(&mut host) {
-            Ok(()) => warn_if_reset_message_changed(subject, &host),
+        let saved = Api::<Self>::new().if_unchanged().update(&mut host);
+        let saved = saved.map_err(|error| error.context("cannot update the ByoHost"));
+        let reconciled = saved.and_then(|()| {
+            warn_if_reset_message_changed(subject, &host);
+            heartbeat::warn_if_newly_stopped(subject, &host);
+            uninstall_secret::reconcile(&mut host)
+        });
+        let reconciled = match reconciled {
             // The change wakes the host at once, unless it has been undone again.
             Err(error) if error.is_conflict() || error.is_not_found() => {
-                pass::requeue_after(secs(1))
+                pass::requeue_after(secs(1));
+                Ok(())
             }
-            Err(error) => return Err(error.context("cannot update the ByoHost")),
-        }
-        // The agent gets access to its host even if the name cannot be reserved yet.
+            reconciled => reconciled,
+        };
+        // The agent gets access to its host even if another step fails.
         let reserved = name_reservation::reserve_name(subject);
-        agent_access::allow_watching(subject)
-            .and(reserved)
-            .map(Done)
+        let allowed = agent_access::allow_host(&host);
+        reconciled.and(allowed).and(reserved).map(Done)
     }
 
     /// A move leaves its hosts behind paused. They can be reconciled as usual, because nothing
@@ -60,8 +71,11 @@ impl Controller for ByoHost {
     }
 }
 
-/// Removes the last machine's mark, and sets or removes [`keys::NEEDS_RESET`].
+/// Removes the last machine's mark and script, and sets or removes [`keys::NEEDS_RESET`].
 fn update_unclaimed_host(host: &mut Object<ByoHost>) -> Result<()> {
+    if !reset::was_freed_without_cleanup(host) {
+        uninstall_secret::remove(host)?;
+    }
     let message = reset_message(host)?;
     let annotations = &mut host.metadata.annotations;
     annotations.remove(keys::MACHINE_MARK);
@@ -94,7 +108,7 @@ fn reset_message(host: &Object<ByoHost>) -> Result<Option<String>> {
         return Ok(None);
     } else if reset::has_failed_to_install(host) {
         format!(
-            "its installation failed, and its agent undid nothing; repair the computer, {by_hand}"
+            "its installation failed, and may not have been undone; repair the computer, {by_hand}"
         )
     } else {
         format!(
@@ -130,8 +144,7 @@ fn update_machine_gone_annotation(host: &mut Object<ByoHost>) -> Result<bool> {
 
 fn has_vanished(machine: &ObjectReference, host: &Object<ByoHost>) -> Result<bool> {
     // The admission policy allows the deletion of a released host without the annotation.
-    let is_released = host.metadata.annotations.contains_key(keys::UNREGISTERING);
-    if is_released || !ByoMachine::KIND.is(&machine.api_version, &machine.kind) {
+    if reset::is_released(host) || !ByoMachine::KIND.is(&machine.api_version, &machine.kind) {
         return Ok(false);
     }
     // A restored machine has a new UID, and is recognised by its provider ID. The host's owner can

@@ -1,5 +1,7 @@
 //! The labels, annotations and conditions that agents, installers and admission policies act on.
 
+use std::collections::BTreeSet;
+
 use capwasm_sdk::kube::escape_key;
 use sha2::{Digest, Sha256};
 
@@ -26,6 +28,12 @@ pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
 
 /// The annotation that lets a host be deleted while its `machineRef` has this UID.
 pub const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
+
+/// The annotation with an agent's last heartbeat, once that is overdue. No machine claims the host.
+pub const HEARTBEAT_STOPPED: &str = "byoh.capwasm.cluster.x-k8s.io/heartbeat-stopped";
+
+/// The annotation with the seconds by which a computer's clock is behind capwasm's.
+pub const CLOCK_LAG: &str = "byoh.capwasm.cluster.x-k8s.io/clock-lag";
 
 /// The key in a machine's selector that stands for a host's namespace, and not for a label.
 pub const SELECTOR_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/namespace";
@@ -66,14 +74,28 @@ pub fn machine_label(namespace: &str, name: &str) -> String {
     label_value(&format!("{namespace}.{name}"))
 }
 
+/// Returns each value that a host of this machine can have as [`MACHINE_NAME`]. Platform9's manager
+/// shortens a long one with a hyphen and a shorter hash.
+pub fn known_machine_labels(namespace: &str, name: &str) -> BTreeSet<String> {
+    let platform9 = shorten(&format!("{namespace}.{name}"), '-', 4);
+    BTreeSet::from([machine_label(namespace, name), platform9])
+}
+
 /// Returns the name as a label value. A name that is too long is cut, and gets an underscore and a
 /// hash. No name contains an underscore, so a shortened value never equals another full name.
 pub fn label_value(full: &str) -> String {
+    shorten(full, '_', 8)
+}
+
+fn shorten(full: &str, separator: char, hash_bytes: usize) -> String {
     if full.len() <= MAX_LABEL_LENGTH {
         return full.to_owned();
     }
     let digest = Sha256::digest(full);
-    let hash: String = digest[..8].iter().map(|b| format!("{b:02x}")).collect();
+    let hash: String = digest[..hash_bytes]
+        .iter()
+        .map(|b| format!("{b:02x}"))
+        .collect();
     let kept = MAX_LABEL_LENGTH - hash.len() - 1;
-    format!("{full:.kept$}_{hash}")
+    format!("{full:.kept$}{separator}{hash}")
 }

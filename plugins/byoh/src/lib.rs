@@ -6,6 +6,7 @@
 
 mod agent_access;
 mod cluster;
+mod heartbeat;
 mod host;
 mod installer;
 mod keys;
@@ -15,6 +16,9 @@ mod machine;
 mod name_reservation;
 mod provider_id;
 mod reset;
+mod uninstall_secret;
+
+use std::num::NonZeroU32;
 
 use capwasm_sdk::kube::{Node, Secret};
 use capwasm_sdk::plugin::{ControllerSpec, Gate, Permissions, Role, Rule, Verb};
@@ -34,6 +38,15 @@ pub struct Settings {
     cross_namespace: bool,
     /// The bundles for operating systems that the plugin has no built-in bundle for.
     bundles: Bundles,
+    /// The age at which an agent's last heartbeat keeps its host from new machines.
+    heartbeat_timeout_seconds: Option<NonZeroU32>,
+}
+
+impl Settings {
+    /// The default is that of Platform9's manager, and four of its agent's intervals.
+    fn heartbeat_timeout_seconds(&self) -> u32 {
+        self.heartbeat_timeout_seconds.map_or(120, NonZeroU32::get)
+    }
 }
 
 /// Declares the plugin's controllers, permissions and CRDs.
@@ -57,6 +70,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         &["k8sinstallerconfigtemplates"],
         &[Verb::Get, Verb::List, Verb::Patch],
     );
+    let secrets = Rule::of::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch, Verb::Delete]);
     Ok(Plugin::new("byoh", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-caph")
         .rival("byoh-system/controller-leader-election-caph")
@@ -73,7 +87,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
                 .management(templates)
                 .management(Rule::new("", &["namespaces"], &[Verb::List]))
                 .management(Rule::of::<K8sInstallerConfig>(&[Verb::Create]))
-                .management(Rule::of::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch]))
+                .management(secrets)
                 .management(Rule::of::<Reservation>(&[Verb::Get, Verb::Create]))
                 .readers(agent_access::USERS)
                 .workload(Rule::of::<Node>(&[Verb::Get, Verb::Patch])),

@@ -5,14 +5,12 @@
 //! [`keys::HOST_NAME`] and [`keys::HOST_LOST`]. Any tenant can write those, so they count only in
 //! a namespace that could claim the host anyway.
 
-use capwasm_sdk::kube::{Api, Kind, LabelSelector, Object, Operator};
+use capwasm_sdk::kube::{Api, LabelSelector, Object, Operator};
 use capwasm_sdk::{Result, pass};
 use serde_json::Value;
 
-use crate::kinds::{ByoHost, ByoMachine};
+use crate::kinds::{ByoHost, ByoMachine, NAMESPACES};
 use crate::{Settings, keys};
-
-const NAMESPACES: Kind = Kind::new("", "v1", "Namespace", "namespaces").cluster_scoped();
 
 /// Whether a machine names this unclaimed host as its own. This holds even before the machine has
 /// had a pass and noticed the loss.

@@ -1,13 +1,12 @@
 //! Tracks whether a host needs a reset, because its computer may still have a cluster's kubelet
 //! and credentials.
 //!
-//! The agent of v0.5.0 always frees a released host. It runs `kubeadm reset` first only if its
+//! The agent always frees a released host. It runs `kubeadm reset` first only if its
 //! installation condition is true, which is never the case with `--skip-installation`. After a
 //! reset it gives that condition the reason `K8sNodeAbsent`. So a used host carries
 //! [`keys::NEEDS_RESET`] until that reason appears, and no machine claims it meanwhile.
 
 use capwasm_sdk::kube::{Condition, Object};
-use capwasm_sdk::{runtime, time};
 
 use crate::keys;
 use crate::kinds::ByoHost;
@@ -19,6 +18,11 @@ const WAS_RESET: &str = "K8sNodeAbsent";
 const AWAITS_SCRIPTS: &str = "K8sInstallationSecretUnavailable";
 const INSTALLATION_FAILED: &str = "K8sComponentsInstallationFailed";
 const JOIN_FAILED: &str = "CloudInitExecutionFailed";
+
+/// Whether the host's agent has been asked to clean up, and has not finished.
+pub fn is_released(host: &Object<ByoHost>) -> bool {
+    host.metadata.annotations.contains_key(keys::UNREGISTERING)
+}
 
 pub fn has_joined(host: &ByoHost) -> bool {
     is_true(host, BOOTSTRAPPED)
@@ -39,6 +43,12 @@ pub fn is_done(host: &ByoHost) -> bool {
 
 pub fn is_reported(host: &ByoHost) -> bool {
     has_reason(host, INSTALLED, WAS_RESET)
+}
+
+/// Whether Platform9's agent has reset a released host, and is left with the uninstall script. That
+/// may have removed kubeadm already, so another reset could never succeed.
+pub fn is_uninstalling(host: &ByoHost) -> bool {
+    is_reported(host) && host.spec.uninstallation_secret.is_some()
 }
 
 /// Whether an unclaimed host shows that its agent has not cleaned up. This happens when a person
@@ -89,7 +99,7 @@ pub fn mark_as_joined(host: &mut ByoHost) {
 /// for a reset after that use.
 pub fn clear_reset_report(host: &mut ByoHost) {
     if is_reported(host) {
-        remove(host, INSTALLED);
+        host.status.remove_condition(INSTALLED);
     }
 }
 
@@ -97,32 +107,21 @@ pub fn clear_reset_report(host: &mut ByoHost) {
 /// Both are about an earlier machine.
 pub fn clear_reports_of_earlier_machines(host: &mut ByoHost) {
     if is_reported(host) || has_reason(host, INSTALLED, AWAITS_SCRIPTS) {
-        remove(host, INSTALLED);
+        host.status.remove_condition(INSTALLED);
     }
 }
 
-fn find<'a>(host: &'a ByoHost, type_: &str) -> Option<&'a Condition> {
-    let mut conditions = host.status.conditions.iter();
-    conditions.find(|condition| condition.type_ == type_)
-}
-
 fn is_true(host: &ByoHost, type_: &str) -> bool {
-    find(host, type_).is_some_and(Condition::is_true)
+    host.status.condition(type_).is_some_and(Condition::is_true)
 }
 
 fn has_reason(host: &ByoHost, type_: &str, reason: &str) -> bool {
-    find(host, type_).is_some_and(|condition| condition.reason == reason)
-}
-
-fn remove(host: &mut ByoHost, type_: &str) {
-    let conditions = &mut host.status.conditions;
-    conditions.retain(|condition| condition.type_ != type_);
+    let condition = host.status.condition(type_);
+    condition.is_some_and(|condition| condition.reason == reason)
 }
 
 fn set_true(host: &mut ByoHost, type_: &str) {
     let message = "the byoh plugin set this, because the computer has run its bootstrap data";
-    let mut condition = Condition::new(type_, true).because("BootstrapDataWasRun", message);
-    condition.last_transition_time = Some(time::format(runtime::now()));
-    remove(host, type_);
-    host.status.conditions.push(condition);
+    let condition = Condition::new(type_, true).because("BootstrapDataWasRun", message);
+    host.status.set_condition(condition);
 }

@@ -11,7 +11,7 @@ scenarios!(
 );
 
 /// Waits until the admission policies are in force, which takes a moment after they are applied.
-async fn wait_for_policies(bed: &Bed) {
+pub async fn wait_for_policies(bed: &Bed) {
     let agent = bed.api_as(&user_of("probe"), HOSTS);
     let annotated = json!({"metadata": {"annotations": {"a": "b"}}});
     for (name, host) in [("not-its-own", json!({})), ("probe", annotated)] {
@@ -46,14 +46,14 @@ async fn wait_for_policies(bed: &Bed) {
 /// Checks that a policy denied the request. A refusal because a policy cannot be evaluated does
 /// not count.
 #[track_caller]
-fn assert_denied<T: std::fmt::Debug>(result: Result<T, ApiError>) {
+pub fn assert_denied<T: std::fmt::Debug>(result: Result<T, ApiError>) {
     let refusal = result.unwrap_err();
     assert_mentions(&refusal.message, &["ValidatingAdmissionPolicy", "denied"]);
     assert!(!refusal.message.contains("resulted in error"), "{refusal}");
 }
 
 #[track_caller]
-fn assert_lacks_rights<T: std::fmt::Debug>(result: Result<T, ApiError>) {
+pub fn assert_lacks_rights<T: std::fmt::Debug>(result: Result<T, ApiError>) {
     assert_mentions(&result.unwrap_err().message, &["forbidden", "cannot"]);
 }
 
@@ -115,6 +115,7 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
         annotations(json!({MACHINE_MARK: "other/web/0"})),
         secret("bootstrapSecret", "main-kubeconfig"),
         secret("installationSecret", "main-kubeconfig"),
+        secret("uninstallationSecret", "byoh-uninstall-other"),
         json!({"metadata": {"finalizers": ["example.com/hold"]}}),
         json!({"metadata": {"ownerReferences": [owner]}}),
     ];

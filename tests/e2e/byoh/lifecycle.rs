@@ -1,6 +1,7 @@
 //! The whole life of a host: from a new agent to a Node, and back to a free host.
 
 use base64::prelude::*;
+use capwasm_testbed::Origin;
 use futures::future::join_all;
 
 use super::world::*;
@@ -92,6 +93,13 @@ async fn a_machine_takes_a_host_step_by_step_and_gives_it_back(flavour: Flavour)
 
     let machine = w.wait_running("web").await;
     assert!(machine.is("/status/ready"), "{machine:?}");
+    // VMware's CRD has no field for addresses.
+    let addresses = json!([
+        {"type": "InternalIP", "address": "192.0.2.10"},
+        {"type": "Hostname", "address": "box"},
+    ]);
+    let expected = (flavour.origin == Origin::Ours).then_some(&addresses);
+    assert_eq!(machine.pointer("/status/addresses"), expected);
     let id = machine.text("/spec/providerID");
     let suffix = id.strip_prefix("byoh://box/").unwrap_or_default();
     assert!(

@@ -59,7 +59,7 @@ async fn wait_name_unavailable(w: &World, host: &str, tenant: &Api) {
 }
 
 #[tokio::test]
-async fn an_agent_reads_its_two_secrets_while_attached_and_reaches_nothing_of_another_team() {
+async fn an_agent_reads_its_own_secrets_while_attached_and_reaches_nothing_of_another_team() {
     let w = World::start_real(&[Provider::Byo]).await;
     let spec = json!({"bundleRepo": "registry.example/bundles", "bundleType": "k8s"});
     let installer = json!({
@@ -83,10 +83,19 @@ async fn an_agent_reads_its_two_secrets_while_attached_and_reaches_nothing_of_an
         .api_as(&user_of("a1"), HOSTS)
         .within(w.a.namespace());
     let host = w.a.get(BYO_HOST, "a1").await;
-    let mut own = ["bootstrapSecret", "installationSecret"]
-        .map(|field| host.text(&format!("/spec/{field}/name")));
+    let mut own = [
+        "bootstrapSecret",
+        "installationSecret",
+        "uninstallationSecret",
+    ]
+    .map(|field| host.text(&format!("/spec/{field}/name")));
     own.sort_unstable();
-    assert_eq!(readable(&w, &agent, &w.a).await, own);
+    // The host's own pass adds the last of them.
+    eventually("the agent to get its Secrets", async || {
+        let found = readable(&w, &agent, &w.a).await;
+        (found == own).then_some(()).ok_or(format!("{found:?}"))
+    })
+    .await;
     assert_eq!(readable(&w, &agent, &w.b).await, [""; 0]);
 
     let abroad = agent.within(w.b.namespace());
@@ -131,7 +140,8 @@ async fn an_agent_reads_its_two_secrets_while_attached_and_reaches_nothing_of_an
         left.is_empty().then_some(()).ok_or(format!("{left:?}"))
     })
     .await;
-    w.a.get(SECRET, own[0]).await;
+    w.a.get(SECRET, host.text("/spec/installationSecret/name"))
+        .await;
 }
 
 async fn order_kubeconfig(w: &World, tenant: &Api) -> String {

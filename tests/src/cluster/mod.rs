@@ -181,7 +181,12 @@ impl Cluster {
 
     /// A client with the token of [`Self::kubeconfig`], whose requests are audited.
     pub fn guest_api(&self) -> Api {
-        let client = self.pki().client(self.address(), Some(self.guest_token()));
+        self.api_with_token(self.guest_token())
+    }
+
+    /// A client that signs in with a bearer token, such as a ServiceAccount's.
+    pub fn api_with_token(&self, token: &str) -> Api {
+        let client = self.pki().client(self.address(), Some(token));
         Api::new(client.expect("making a client"), self.api.namespace())
     }
 

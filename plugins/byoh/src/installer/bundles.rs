@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use crate::kinds::HostInfo;
 
-const UBUNTU_RELEASES: [&str; 3] = ["20.04", "22.04", "24.04"];
+/// Each release of Ubuntu, and how the names of Platform9's bundles spell it.
+const UBUNTU_RELEASES: [(&str, &str); 3] =
+    [("20.04", "20.04.1"), ("22.04", "22.04"), ("24.04", "24.04")];
 
 /// The setting `bundles`, which maps `<start of osimage>/<architecture>` to a bundle's name.
 #[derive(Default, Deserialize)]
@@ -52,18 +54,17 @@ impl Bundles {
     }
 }
 
-/// Returns the built-in bundle for an Ubuntu release. One bundle serves all point releases, and is
-/// named after the first.
+/// Returns the built-in bundle for an Ubuntu release. One bundle serves all point releases.
 fn built_in(system: &HostInfo) -> Option<String> {
-    let release = UBUNTU_RELEASES
+    let (_, release) = UBUNTU_RELEASES
         .into_iter()
-        .find(|release| starts_with_words(&system.osimage, &format!("Ubuntu {release}")))?;
+        .find(|(release, _)| starts_with_words(&system.osimage, &format!("Ubuntu {release}")))?;
     let processor = match system.architecture.as_str() {
         "amd64" => "x86-64",
         "arm64" => "arm64",
         _ => return None,
     };
-    Some(format!("byoh-bundle-ubuntu_{release}.1_{processor}_k8s"))
+    Some(format!("byoh-bundle-ubuntu_{release}_{processor}_k8s"))
 }
 
 /// Whether `image` begins with `start`, in whole words and numbers: 1 is not the start of 12.

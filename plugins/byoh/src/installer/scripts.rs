@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::uninstall_secret;
+
 const INSTALL: &str = include_str!("../../scripts/install.sh");
 const UNINSTALL: &str = include_str!("../../scripts/uninstall.sh");
 
@@ -12,7 +14,7 @@ pub fn render(bundle: &str) -> BTreeMap<String, Vec<u8>> {
     let install = INSTALL.replace(PLACEHOLDER, &quote(bundle));
     BTreeMap::from([
         ("install".to_owned(), install.into()),
-        ("uninstall".to_owned(), UNINSTALL.into()),
+        (uninstall_secret::KEY.to_owned(), UNINSTALL.into()),
     ])
 }
 

@@ -25,6 +25,7 @@ pub fn hosts() -> Api<ByoHost> {
         "metadata.deletionTimestamp",
         "spec.bootstrapSecret",
         "spec.installationSecret",
+        "spec.uninstallationSecret",
         "status.machineRef",
         "status.hostinfo",
         "status.conditions",
@@ -56,7 +57,9 @@ pub fn with_uid(identity: &Identity) -> Api<ByoHost> {
 }
 
 fn labelled(identity: &Identity) -> Api<ByoHost> {
-    hosts().label(keys::MACHINE_NAME, &identity.label)
+    let labels = Vec::from_iter(identity.labels.iter().map(String::as_str));
+    let hosts = hosts().fields(["status.network"]);
+    hosts.where_label(keys::MACHINE_NAME, Operator::In, &labels)
 }
 
 /// Returns the machine's host. A host that is released or being deleted belongs to no machine,
@@ -161,9 +164,5 @@ pub fn record_events(
 }
 
 pub fn is_released_or_deleting(host: &Object<ByoHost>) -> bool {
-    host.metadata.is_deleting() || is_released(host)
-}
-
-pub fn is_released(host: &Object<ByoHost>) -> bool {
-    host.metadata.annotations.contains_key(keys::UNREGISTERING)
+    host.metadata.is_deleting() || reset::is_released(host)
 }

@@ -17,7 +17,7 @@ use super::selection::Selection;
 use super::sharing::record_namespace;
 use super::{wait_unready, warn_once};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
-use crate::{agent_access, keys, lost_hosts, reset};
+use crate::{agent_access, heartbeat, keys, lost_hosts, reset};
 
 /// The number of free hosts that a pass lists. It exceeds the ten passes that run at once, so that
 /// each has a candidate of its own.
@@ -58,17 +58,18 @@ pub fn claim_free_host(
 
     // The UIDs of the hosts that another machine claimed first.
     let mut lost_races: Vec<String> = Vec::new();
-    // The hosts that another machine's provider ID still names.
+    // The hosts that are not free, although their own passes have yet to annotate them.
     let mut withheld: Vec<Object<ByoHost>> = Vec::new();
+    let mut named_by_machine = None;
     while lost_races.len() < MAX_ATTEMPTS {
         let mut candidates = list_free(&pools, &withheld)?;
         if candidates.is_empty() {
             return wait_for_free_host(
                 machine,
                 &selection,
-                pools,
+                &pools,
                 system.as_ref(),
-                withheld.first(),
+                named_by_machine.as_deref(),
             );
         }
         candidates.retain(|host| !lost_races.contains(&host.metadata.uid));
@@ -76,7 +77,12 @@ pub fn claim_free_host(
             break;
         };
         let mut host = candidates.swap_remove(index);
+        if heartbeat::is_overdue(&host)? {
+            withheld.push(host);
+            continue;
+        }
         if lost_hosts::is_named_by_machine(&host)? {
+            named_by_machine.get_or_insert(host.metadata.key());
             withheld.push(host);
             continue;
         }
@@ -121,7 +127,11 @@ fn unclaimed(system: Option<&HostInfo>) -> Api<ByoHost> {
 fn list_free(pools: &[Api<ByoHost>], withheld: &[Object<ByoHost>]) -> Result<Vec<Object<ByoHost>>> {
     let withheld = Vec::from_iter(withheld.iter().map(|host| Value::from(&*host.metadata.uid)));
     for pool in pools {
-        let mut pool = pool.clone().without_annotation(keys::NEEDS_RESET);
+        let mut pool = pool
+            .clone()
+            .without_annotation(keys::NEEDS_RESET)
+            .without_annotation(keys::HEARTBEAT_STOPPED)
+            .fields(["status.lastHeartbeatTime"]);
         if !withheld.is_empty() {
             pool = pool.where_field("metadata.uid", Operator::NotIn, &withheld);
         }
@@ -137,9 +147,9 @@ fn list_free(pools: &[Api<ByoHost>], withheld: &[Object<ByoHost>]) -> Result<Vec
 fn wait_for_free_host<T>(
     machine: &Object<ByoMachine>,
     selection: &Selection,
-    pools: Vec<Api<ByoHost>>,
+    pools: &[Api<ByoHost>],
     system: Option<&HostInfo>,
-    named_by_machine: Option<&Object<ByoHost>>,
+    named_by_machine: Option<&str>,
 ) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
     if let Some(system) = system {
@@ -150,23 +160,18 @@ fn wait_for_free_host<T>(
     }
     if let Some(host) = named_by_machine {
         message += &format!(
-            "; ByoHost {} is not free until the ByoMachine whose provider ID names it is gone",
-            host.metadata.key()
+            "; ByoHost {host} is not free until the ByoMachine whose provider ID names it is gone"
         );
     }
     // The annotation is empty on a host whose reset has yet to be confirmed.
-    let path = keys::annotation_path(keys::NEEDS_RESET);
-    for pool in pools {
-        let used = pool.with_annotation(keys::NEEDS_RESET).limit(1);
-        let withheld = used.where_field(&path, Operator::NotIn, &["".into()]);
-        if let Some(host) = withheld.list()?.first() {
-            message += &format!(
-                "; ByoHost {} would, but needs a reset, as its annotation {} explains",
-                host.metadata.key(),
-                keys::NEEDS_RESET
-            );
-            break;
-        }
+    if let Some(host) = first_annotated(pools, keys::NEEDS_RESET)? {
+        message += &format!(
+            "; ByoHost {host} would, but needs a reset, as its annotation {} explains",
+            keys::NEEDS_RESET
+        );
+    }
+    if let Some(host) = first_annotated(pools, keys::HEARTBEAT_STOPPED)? {
+        message += &format!("; ByoHost {host} would, but its agent's heartbeat has stopped");
     }
     if selection.is_own_namespace_only() {
         message += &format!(
@@ -183,6 +188,19 @@ fn wait_for_free_host<T>(
     }
     warn_once(machine, "ByoHostSelectionFailed", &message);
     wait_unready(UNAVAILABLE, &message)
+}
+
+/// Returns the `namespace/name` of a host in the pools whose annotation has a value.
+fn first_annotated(pools: &[Api<ByoHost>], annotation: &str) -> Result<Option<String>> {
+    let path = keys::annotation_path(annotation);
+    for pool in pools {
+        let annotated = pool.clone().with_annotation(annotation).limit(1);
+        let with_value = annotated.where_field(&path, Operator::NotIn, &["".into()]);
+        if let Some(host) = with_value.list()?.first() {
+            return Ok(Some(host.metadata.key()));
+        }
+    }
+    Ok(None)
 }
 
 /// The values that a machine writes on the host that it claims.
@@ -207,6 +225,11 @@ impl Claim<'_> {
             let is_free = host.metadata.labels == labels
                 && !host.metadata.annotations.contains_key(PAUSED_ANNOTATION)
                 && !host.metadata.annotations.contains_key(keys::NEEDS_RESET)
+                && !host
+                    .metadata
+                    .annotations
+                    .contains_key(keys::HEARTBEAT_STOPPED)
+                && host.spec.uninstallation_secret.is_none()
                 && !reset::was_freed_without_cleanup(host)
                 && !is_released_or_deleting(host);
             if is_free {
@@ -221,7 +244,7 @@ impl Claim<'_> {
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let labels = [
             (CLUSTER_NAME_LABEL, &*self.context.cluster_name),
-            (keys::MACHINE_NAME, &self.identity.label),
+            (keys::MACHINE_NAME, &self.identity.label()),
         ];
         let annotations = [
             (keys::ENDPOINT_IP, &*self.context.endpoint_host),

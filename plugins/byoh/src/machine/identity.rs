@@ -16,9 +16,9 @@ use crate::{Settings, keys, provider_id};
 /// The values by which a host can refer to a machine.
 pub struct Identity {
     pub mark: String,
-    /// The value of [`keys::MACHINE_NAME`] on the machine's hosts. It is derived from the mark, so
-    /// it stays the same when the machine is handed to another namespace.
-    pub label: String,
+    /// The values that [`keys::MACHINE_NAME`] can have on the machine's hosts. They are derived from
+    /// the mark, so they stay the same when the machine is handed to another namespace.
+    pub labels: BTreeSet<String>,
     pub reference: ObjectReference,
     /// The namespaces in which a host's label and mark are believed. `None` means all of them.
     pub trusted_namespaces: Option<BTreeSet<String>>,
@@ -29,7 +29,7 @@ impl Identity {
     pub fn of(machine: &Object<ByoMachine>) -> Result<Self> {
         let mark = pass::mark()?.text;
         Ok(Self {
-            label: label_for(&mark),
+            labels: labels_for(&mark),
             trusted_namespaces: trusted_namespaces(machine, &mark)?,
             mark,
             reference: machine.reference(),
@@ -37,9 +37,15 @@ impl Identity {
         })
     }
 
+    /// Returns the value of [`keys::MACHINE_NAME`] with which the machine claims a host.
+    pub fn label(&self) -> String {
+        let (namespace, name) = namespace_and_name(&self.mark);
+        keys::machine_label(namespace, name)
+    }
+
     /// Whether the host has the machine's label, and also its UID, its mark or an unmarked claim.
     pub fn owns(&self, host: &Object<ByoHost>) -> bool {
-        if host.metadata.labels.get(keys::MACHINE_NAME) != Some(&self.label) {
+        if !has_label_in(host, &self.labels) {
             return false;
         }
         self.is_recorded_on(host)
@@ -60,8 +66,9 @@ impl Identity {
         let (namespace, _) = namespace_and_name(&self.mark);
         let secret = host.spec.bootstrap_secret.as_ref();
         let holder = host.status.machine_ref.as_ref();
-        let refers_to_same_name =
-            holder.is_some_and(|it| keys::machine_label(&it.namespace, &it.name) == self.label);
+        let refers_to_same_name = holder.is_some_and(|it| {
+            has_label_in(host, &keys::known_machine_labels(&it.namespace, &it.name))
+        });
         secret.is_some_and(|secret| secret.namespace == namespace)
             && (!refers_to_same_name
                 || provider_id::names_host(&self.provider_id, &host.metadata.name))
@@ -92,12 +99,17 @@ fn trusted_namespaces(
 /// has relabelled it.
 pub fn machine_mark(host: &Object<ByoHost>) -> Option<&str> {
     let mark = host.metadata.annotations.get(keys::MACHINE_MARK)?;
-    (host.metadata.labels.get(keys::MACHINE_NAME) == Some(&label_for(mark))).then_some(mark)
+    has_label_in(host, &labels_for(mark)).then_some(mark)
 }
 
-fn label_for(mark: &str) -> String {
+fn has_label_in(host: &Object<ByoHost>, labels: &BTreeSet<String>) -> bool {
+    let label = host.metadata.labels.get(keys::MACHINE_NAME);
+    label.is_some_and(|label| labels.contains(label))
+}
+
+fn labels_for(mark: &str) -> BTreeSet<String> {
     let (namespace, name) = namespace_and_name(mark);
-    keys::machine_label(namespace, name)
+    keys::known_machine_labels(namespace, name)
 }
 
 fn namespace_and_name(mark: &str) -> (&str, &str) {

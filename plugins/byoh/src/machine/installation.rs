@@ -14,7 +14,7 @@ use super::attachment;
 use super::context::Context;
 use super::identity::Identity;
 use crate::kinds::{ByoHost, ByoMachine, K8sInstallerConfig};
-use crate::{Settings, keys};
+use crate::{Settings, keys, uninstall_secret};
 
 const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
 const CLONED_FROM_KIND: &str = "cluster.x-k8s.io/cloned-from-groupkind";
@@ -92,8 +92,27 @@ pub fn prepare(
     Ok(not_ready(&display_name))
 }
 
-/// Returns the Secret with the machine's scripts, if they are rendered. It creates no config.
+/// Returns the Secret with the machine's scripts, if they are rendered.
 pub fn rendered_secret(machine: &Object<ByoMachine>) -> Result<Option<ObjectReference>> {
+    Ok(rendered_config(machine)?.map(|(_, secret)| secret))
+}
+
+/// Returns the machine's uninstall script, if it is rendered. Platform9's installer keeps it in a
+/// second Secret.
+pub fn uninstall_script(machine: &Object<ByoMachine>) -> Result<Option<String>> {
+    let Some((config, scripts)) = rendered_config(machine)? else {
+        return Ok(None);
+    };
+    let secret = secret_at(&config, "status.uninstallationSecret").unwrap_or(scripts);
+    let secrets = Api::<Secret>::new().namespace(&secret.namespace);
+    let secret = secrets.get(&secret.name)?;
+    let script = secret.and_then(|mut secret| secret.data.remove(uninstall_secret::KEY));
+    Ok(script.map(|script| String::from_utf8_lossy(&script).into_owned()))
+}
+
+/// Returns the machine's config and the Secret with its scripts, if they are rendered. It creates no
+/// config.
+fn rendered_config(machine: &Object<ByoMachine>) -> Result<Option<(Object, ObjectReference)>> {
     let Some(template) = &machine.spec.installer_ref else {
         return Ok(None);
     };
@@ -101,36 +120,14 @@ pub fn rendered_secret(machine: &Object<ByoMachine>) -> Result<Option<ObjectRefe
     let Some(config) = configs.get(&machine.metadata.name)? else {
         return Ok(None);
     };
-    Ok(installation_of(&config, kind, &machine.metadata)?
-        .secret()
-        .cloned())
+    let installation = installation_of(&config, kind, &machine.metadata)?;
+    let secret = installation.secret().cloned();
+    Ok(secret.map(|secret| (config, secret)))
 }
 
-/// Returns the machine's uninstall script, if the host was given the scripts and has no copy of
-/// it.
-///
-/// An agent reports its installation before it stores that copy. If it is killed in between, or a
-/// backup is taken then, it never stores the copy, and cannot free its host.
-pub fn missing_uninstall_script(
-    machine: &Object<ByoMachine>,
-    host: &Object<ByoHost>,
-) -> Result<Option<String>> {
-    if host.spec.installation_secret.is_none() {
-        return Ok(None);
-    }
-    let hosts = Api::<ByoHost>::new().namespace(&host.metadata.namespace);
-    let hosts = hosts.fields(["spec.uninstallationScript"]);
-    let stored = hosts.get(&host.metadata.name)?;
-    if stored.is_none_or(|host| host.spec.uninstallation_script.is_some()) {
-        return Ok(None);
-    }
-    let Some(secret) = rendered_secret(machine)? else {
-        return Ok(None);
-    };
-    let secrets = Api::<Secret>::new().namespace(&secret.namespace);
-    let secret = secrets.get(&secret.name)?;
-    let script = secret.and_then(|mut secret| secret.data.remove("uninstall"));
-    Ok(script.map(|script| String::from_utf8_lossy(&script).into_owned()))
+fn secret_at(config: &Object, path: &str) -> Option<ObjectReference> {
+    let secret = ObjectReference::deserialize(config.field(path)?).ok()?;
+    (!secret.name.is_empty()).then_some(secret)
 }
 
 /// Returns the kind of the configs that are cloned from this template, and a query for them.
@@ -148,6 +145,7 @@ fn configs_of(template: &ObjectReference) -> Result<(&str, Api<Value>)> {
         "metadata.deletionTimestamp",
         "status.ready",
         "status.installationSecret",
+        "status.uninstallationSecret",
     ]);
     Ok((kind, configs))
 }
@@ -173,9 +171,7 @@ fn installation_of(
     if config.field("status.ready") != Some(&Value::Bool(true)) {
         return Ok(not_ready(display_name));
     }
-    let secret = config.field("status.installationSecret");
-    let secret = secret.and_then(|secret| ObjectReference::deserialize(secret).ok());
-    let Some(mut secret) = secret.filter(|secret| !secret.name.is_empty()) else {
+    let Some(mut secret) = secret_at(config, "status.installationSecret") else {
         return Err(Error::no_retry(
             "InvalidInstallerConfig",
             format!("{display_name} is ready, but its status.installationSecret names no Secret"),

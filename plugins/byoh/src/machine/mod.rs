@@ -1,6 +1,7 @@
 //! The ByoMachine controller. It claims a host, has Kubernetes installed on it, pairs the machine
 //! with its Node, and releases the host when the machine is deleted.
 
+mod addresses;
 mod attachment;
 mod claim;
 mod context;
@@ -10,6 +11,7 @@ mod node;
 mod release;
 mod selection;
 mod sharing;
+mod uninstallation;
 
 use capwasm_sdk::kube::{Condition, Object, Severity};
 use capwasm_sdk::runtime::{self, EventType, Level};
@@ -41,6 +43,7 @@ impl Controller for ByoMachine {
             attachment::resume(&identity, host, has_joined)?;
         } else {
             agent_access::revoke_secrets()?;
+            pass::set_addresses([])?;
         }
         Context::read(machine)?.and_then(|context| provision(machine, &identity, &context, host))
     }
@@ -108,12 +111,16 @@ fn install_and_pair(
     mut host: Object<ByoHost>,
     installation: Installation,
 ) -> Result<Progress> {
-    copy_host_info(machine, &host);
+    describe_host(machine, &host)?;
     // Installers wait for this reason, so every pass sets it, and not only the claiming one.
     let name = host.metadata.name.clone();
     let message = format!("ByoHost {name} is attached, and has not become a Node yet");
     report_unready(keys::AWAITING_INSTALLATION, &message)?;
 
+    // This comes first, so that no agent installs what it could not uninstall.
+    if installation.is_rendered() && host.spec.installation_secret.is_none() {
+        uninstallation::supply(machine, identity, &mut host)?;
+    }
     installation
         .deliver(identity, &mut host)?
         .and_then(|()| node::pair(identity, &host))?
@@ -157,7 +164,7 @@ fn reconcile_provisioned(
         pass::requeue_after(secs(60));
     }
     set_host_label(machine, &name);
-    copy_host_info(machine, &host);
+    describe_host(machine, &host)?;
     pass::set_condition(sharing::ready_condition(machine, &host)?)?;
     node::restore_provider_id(machine, &host)
 }
@@ -178,10 +185,12 @@ fn keep_secrets_readable(machine: &Object<ByoMachine>, host: &Object<ByoHost>) -
     agent_access::allow_secrets(host, machine, bootstrap_secret, scripts.as_ref())
 }
 
-fn copy_host_info(machine: &mut ByoMachine, host: &ByoHost) {
+/// Shows the host's system and addresses on the machine.
+fn describe_host(machine: &mut ByoMachine, host: &Object<ByoHost>) -> Result<()> {
     if machine.status.hostinfo.is_empty() {
         machine.status.hostinfo = host.status.hostinfo.clone();
     }
+    addresses::report(host)
 }
 
 fn report_unready(reason: &str, message: &str) -> Result<()> {

@@ -3,12 +3,13 @@
 use capwasm_sdk::Result;
 use capwasm_sdk::capi::PAUSED_ANNOTATION;
 use capwasm_sdk::kube::Object;
-use capwasm_sdk::runtime::{self, EventType, Level};
+use capwasm_sdk::runtime::{self, EventType};
 
-use super::attachment::{candidates, hosts, is_released, record_events, with_uid};
+use super::attachment::{candidates, hosts, record_events, with_uid};
 use super::identity::Identity;
-use super::installation::missing_uninstall_script;
+use super::uninstallation;
 use crate::kinds::{ByoHost, ByoMachine};
+use crate::reset::is_released;
 use crate::{keys, provider_id, reset};
 
 /// Releases every host that the machine owns, and no other. It does not wait for the agents, since
@@ -59,12 +60,10 @@ fn release(
     identity: &Identity,
     host: &mut Object<ByoHost>,
 ) -> Result<bool> {
-    // A broken installer config must not hold up the deletion.
-    let script = missing_uninstall_script(machine, host).unwrap_or_else(|error| {
-        let message = format!("cannot read the uninstall script: {error}");
-        runtime::log(Level::Warn, &message);
-        None
-    });
+    // The host can lack the script after a restore, or if another program has attached it.
+    if host.spec.installation_secret.is_some() {
+        uninstallation::supply(machine, identity, host)?;
+    }
     // The conditions go first, in a write of their own, since the agent acts on the request
     // at once. After the request they are the agent's answer, and must stay.
     let is_node = provider_id::names_host(&machine.spec.provider_id, &host.metadata.name);
@@ -92,9 +91,6 @@ fn release(
             let annotations = &mut host.metadata.annotations;
             annotations.insert(keys::UNREGISTERING.to_owned(), String::new());
             reset::require_if_used(host);
-            if script.is_some() {
-                host.spec.uninstallation_script.clone_from(&script);
-            }
         }
         true
     })?;

@@ -28,13 +28,10 @@ fn an_erased_machine_ref_wakes_the_machine_and_is_restored() {
 }
 
 #[test]
-fn a_settled_machine_writes_nothing_and_is_not_woken_by_its_agents_network_reports() {
+fn a_settled_machine_writes_nothing() {
     let mut fixture = Fixture::provisioned();
     let pass = fixture.reconcile_web();
     assert_eq!((pass.writes.len(), pass.events.len()), (0, 0));
-    let network = json!([{"networkInterfaceName": "eth1"}]);
-    fixture.patch("ByoHost", "h1", json!({"status": {"network": network}}));
-    assert!(!fixture.host.wakes(&pass));
 }
 
 #[test]
@@ -212,6 +209,36 @@ fn long_names_that_differ_only_at_the_end_keep_their_own_hosts() {
     let annotations = ["h1", "h2"].map(|host| fixture.annotation(host, UNREGISTERING));
     assert_eq!(json!(annotations), json!([null, ""]));
     assert_eq!(fixture.get("ByoHost", "h1"), hosts[0]);
+}
+
+#[test]
+fn a_long_name_as_platform9s_manager_shortens_it_keeps_its_host_until_the_release() {
+    let name = "x".repeat(70);
+    let label = format!("default.{}-a011a1a1", "x".repeat(46));
+    for has_machine_ref in [true, false] {
+        let mut fixture = Fixture::new(json!({}));
+        fixture.add_host("h1");
+        fixture.add_host("h2");
+        fixture.add_machine(&name, json!({}));
+        let uid = &fixture.get("ByoMachine", &name)["metadata"]["uid"];
+        let reference = json!({"namespace": "default", "name": name, "uid": uid});
+        let claim = json!({
+            "metadata": {"labels": {CLUSTER: "demo", MACHINE: label}},
+            "spec": {"bootstrapSecret": {"namespace": "default", "name": "boot"}},
+            "status": {"machineRef": has_machine_ref.then_some(reference)},
+        });
+        fixture.patch("ByoHost", "h2", claim);
+        let free = fixture.get("ByoHost", "h1");
+
+        assert_eq!(
+            fixture.pass("ByoMachine", &name).reason(),
+            Some("WaitingForNode")
+        );
+        fixture.delete("ByoMachine", &name);
+        fixture.pass("ByoMachine", &name);
+        assert_eq!(fixture.annotation("h2", UNREGISTERING), "");
+        assert_eq!(fixture.get("ByoHost", "h1"), free);
+    }
 }
 
 #[test]

@@ -33,7 +33,7 @@ put state/iptables 644 '*filter
 :INPUT ACCEPT [0:0]
 [0:0] -A INPUT -m comment --comment "not KUBE-" -j DROP
 COMMIT'
-for tool in bash cat chmod chown cp cut dirname dpkg-deb dpkg-split find grep mkdir mv realpath rm rmdir sed sha256sum tac tar touch; do
+for tool in bash cat chmod chown cp cut dirname dpkg-deb dpkg-split find grep gzip mkdir mv realpath rm rmdir sed sha256sum tac tar touch; do
   ln -s "$(command -v $tool)" bin/
 done
 tool() {
@@ -63,7 +63,17 @@ tool iptables-restore 'rules=$(cat); echo "$rules"'" >$PWD/state/iptables"
 tool dpkg "exec $(command -v dpkg) --root=$PWD/root --log=/dev/null --force-not-root --force-bad-path \"\$@\""
 tool dpkg-query "exec $(command -v dpkg-query) --admindir=$PWD/root/var/lib/dpkg \"\$@\""
 tool imgpkg "cp -r $PWD/bundle \"\${3#--output=}\""
-tool containerd 'echo SystemdCgroup = false'
+# Like the defaults of containerd 1, and of 2.2 and later, these have the line for systemd's cgroups.
+put defaults.toml 644 '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+  ShimCgroup = ""
+  SystemdCgroup = false
+[plugins."io.containerd.grpc.v1.cri".registry]'
+tool containerd "cd $PWD"'
+case $* in
+  "config default") cat defaults.toml ;;
+  "--config "*" config dump") echo "imports = [\"$2\"]"; cat "$2" defaults.toml ;;
+  *) exit 1 ;;
+esac'
 tool apt-mark "cd $PWD/state"'
 case $1 in
   hold) touch "held-$2" ;;
@@ -73,7 +83,8 @@ esac'
 tool systemctl "cd $PWD/state"'
 case $* in
   daemon-reload) ;;
-  "cat containerd") [[ -f ../root/etc/systemd/system/containerd.service ]] ;;
+  "cat containerd") [[ -f ../root/etc/systemd/system/containerd.service ||
+    -f ../root/usr/local/lib/systemd/system/containerd.service ]] ;;
   "--quiet is-enabled containerd") [[ -f enabled ]] ;;
   "--quiet is-active containerd") [[ -f active ]] ;;
   "--quiet is-active kubepods.slice") [[ -f kubepods.slice ]] ;;
@@ -95,7 +106,7 @@ put runtime/usr/local/sbin/runc 755 bundle
 put runtime/etc/crictl.yaml 644 bundle
 put runtime/etc/systemd/system/containerd.service 644 bundle
 put runtime/opt/kubectl/kubectl 755 bundle
-tar --create --file bundle/containerd.tar --directory runtime usr etc opt
+tar --create --gzip --file bundle/containerd.tar --directory runtime usr etc opt
 for package in cri-tools kubernetes-cni kubectl kubelet kubeadm; do
   put $package/DEBIAN/control 644 "Package: $package
 Version: 1
@@ -160,7 +171,8 @@ impl Computer {
                 let content = if path.is_symlink() {
                     format!("a link to {}", path.read_link().unwrap().display())
                 } else if !path.is_dir() {
-                    let text = fs::read_to_string(&path).unwrap();
+                    let bytes = fs::read(&path).unwrap();
+                    let text = String::from_utf8_lossy(&bytes);
                     format!("{:o} {}", mode(&path), text.trim_end())
                 } else {
                     if !name.ends_with("var/lib/dpkg") {

@@ -130,5 +130,5 @@ fn a_host_lost_before_rendering_leaves_no_trace_in_the_scripts() {
     fixture.reconcile_web();
     fixture.reconcile_web();
     fixture.pass(CONFIG, "web");
-    assert!(rendering::script(&mut fixture, "install").contains("22.04.1_arm64"));
+    assert!(rendering::script(&mut fixture, "install").contains("22.04_arm64"));
 }

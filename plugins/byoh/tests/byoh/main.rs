@@ -1,10 +1,13 @@
 //! Tests of the plugin's decisions on the SDK's fake host, and the fixture that they share.
 
+mod addresses;
 mod agents;
 mod attachment;
 mod claiming;
 mod clusters;
+mod containerd;
 mod fake_computer;
+mod heartbeats;
 mod hosts;
 mod installation;
 mod nodes;
@@ -13,6 +16,7 @@ mod rendering;
 mod resets;
 mod scripts;
 mod tenants;
+mod uninstall_secrets;
 mod uninstalling;
 
 use capwasm_sdk::plugin::Verb;

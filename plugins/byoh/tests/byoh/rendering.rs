@@ -71,22 +71,22 @@ fn each_system_gets_its_bundle_and_the_closest_entry_of_the_setting_wins() {
         (
             "Ubuntu 22.04 LTS",
             "arm64",
-            "byoh-bundle-ubuntu_22.04.1_arm64_k8s",
+            "byoh-bundle-ubuntu_22.04_arm64_k8s",
         ),
         (
             "Ubuntu 24.04.3 LTS",
             "amd64",
-            "byoh-bundle-ubuntu_24.04.1_x86-64_k8s",
+            "byoh-bundle-ubuntu_24.04_x86-64_k8s",
         ),
         (
             "Ubuntu 22.04.5 LTS",
             "amd64",
-            "byoh-bundle-ubuntu_22.04.1_x86-64_k8s",
+            "byoh-bundle-ubuntu_22.04_x86-64_k8s",
         ),
         (
             "Ubuntu 24.04 LTS",
             "arm64",
-            "byoh-bundle-ubuntu_24.04.1_arm64_k8s",
+            "byoh-bundle-ubuntu_24.04_arm64_k8s",
         ),
         ("Ubuntu 24.04.3 LTS", "arm64", "ours"),
         ("Debian GNU/Linux 12 (bookworm)", "amd64", "bookworm"),

@@ -33,14 +33,14 @@ sed -i '$i :KUBE-FIREWALL - [0:0]\\n[0:0] -A INPUT -j KUBE-FIREWALL\\n[0:0] -A K
 sed -i '$i :CNI-9fc1 - [0:0]\\n[0:0] -A FORWARD -j CNI-9fc1' state/iptables
 ";
 
-fn scripts() -> [String; 2] {
+pub fn scripts() -> [String; 2] {
     let mut fixture = Fixture::attached(with_installer());
     fixture.pass(CONFIG, "web");
     ["install", "uninstall"].map(|key| script(&mut fixture, key))
 }
 
 #[track_caller]
-fn succeed(computer: &Computer, script: &str) {
+pub fn succeed(computer: &Computer, script: &str) {
     let output = computer.run(script);
     assert!(
         output.status.success(),
@@ -51,7 +51,7 @@ fn succeed(computer: &Computer, script: &str) {
 
 /// Runs a script up to the first command that matches the pattern, which fails.
 #[track_caller]
-fn fail_at(computer: &Computer, script: &str, pattern: &str) {
+pub fn fail_at(computer: &Computer, script: &str, pattern: &str) {
     computer.prepare(&format!("put state/failure 644 '{pattern}'"));
     assert!(!computer.run(script).status.success(), "{pattern}");
     computer.prepare("rm state/failure");
@@ -77,7 +77,7 @@ fn overwritten_files_are_restored_with_their_modes_even_after_two_installations(
             }
             let fstab = installed.get("root/etc/fstab");
             assert!(fstab.is_none_or(|it| it.starts_with("640 #")), "{fstab:?}");
-            assert!(installed["root/etc/containerd/config.toml"].ends_with("= true"));
+            assert!(installed["root/etc/containerd/config.toml"].contains("Cgroup = true"));
             assert!(
                 installed.contains_key("state/active")
                     && installed.contains_key("state/held-kubelet")

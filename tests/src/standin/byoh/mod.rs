@@ -1,8 +1,9 @@
-//! A stand-in for the agent of the Bring Your Own Host provider.
+//! A stand-in for the agents of the Bring Your Own Host provider and of Platform9's fork.
 //!
 //! Each agent has its own certificate, connection and watch, and so only the rights
 //! that the `byoh` plugin and its manifests give it. Install that plugin first.
 
+mod cleanup;
 mod commands;
 mod computer;
 mod enrolment;
@@ -71,6 +72,19 @@ pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
 pub const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
 pub const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
 
+/// The real agent that a stand-in behaves like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edition {
+    /// VMware's v0.5.0.
+    Vmware,
+    /// Platform9's branch `pcd-v2025.8`. It frees an installed host only once it has read the
+    /// uninstall script from `spec.uninstallationSecret`.
+    Platform9Of2025,
+    /// Platform9's main branch of August 2026. It also labels its host, sends heartbeats, and reports
+    /// an installation before it joins. Without that Secret, it leaves the computer installed.
+    Platform9,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     /// Looking at its ByoHost at all.
@@ -81,7 +95,7 @@ pub enum Step {
     Install,
     /// Running the bootstrap data, which registers the Node.
     Join,
-    /// Reporting the installation and the join, which happens only after both.
+    /// Reporting the join. The older agents report their installation only then.
     ReportJoin,
     /// A cleanup's reset, if there is one, and its first write: conditions turn false.
     Reset,
@@ -104,6 +118,7 @@ pub struct NewAgent {
     name: String,
     labels: Value,
     hostinfo: Value,
+    edition: Edition,
     installs: bool,
     failing_step: Option<Step>,
     is_reset_automatically: bool,
@@ -112,7 +127,7 @@ pub struct NewAgent {
 }
 
 impl NewAgent {
-    /// Prepares an agent for Ubuntu 20.04 on amd64, in the test's namespace.
+    /// Prepares VMware's agent for Ubuntu 20.04 on amd64, in the test's namespace.
     pub async fn on(bed: &Bed, name: &str) -> Self {
         let driver = Arc::<Driver>::default();
         Self {
@@ -122,6 +137,7 @@ impl NewAgent {
             name: name.into(),
             labels: json!({}),
             hostinfo: Value::Null,
+            edition: Edition::Vmware,
             installs: true,
             failing_step: None,
             is_reset_automatically: false,
@@ -133,6 +149,11 @@ impl NewAgent {
 
     pub fn within(mut self, namespace: &str) -> Self {
         self.namespace = namespace.into();
+        self
+    }
+
+    pub fn edition(mut self, edition: Edition) -> Self {
+        self.edition = edition;
         self
     }
 
@@ -192,6 +213,12 @@ impl NewAgent {
         self.run(api).await
     }
 
+    /// Starts with a bearer token in place of a certificate, as after Platform9's `byohctl onboard`.
+    pub async fn try_start_with_token(self, token: &str) -> Result<Agent> {
+        let api = self.management.api_with_token(token);
+        self.run(api).await
+    }
+
     async fn run(self, api: Api) -> Result<Agent> {
         let api = api.within(&self.namespace);
         register(&api, &self.name, &self.labels).await?;
@@ -206,6 +233,7 @@ impl NewAgent {
         let owner = self.management.api.within(&self.namespace);
         let state = Arc::new(State {
             workload: Some(self.workload),
+            edition: self.edition,
             installs: self.installs,
             retries_join: self.failing_step != Some(Step::Join),
             automatic_owner: self.is_reset_automatically.then(|| owner.clone()),
@@ -276,6 +304,7 @@ struct State {
     computer: Arc<dyn Commands>,
     /// The cluster in which the agent creates the Node of a computer that has no kubelet.
     workload: Option<Api>,
+    edition: Edition,
     installs: bool,
     retries_join: bool,
     /// The client of an owner who puts the host back whenever it needs a reset.
@@ -295,6 +324,7 @@ impl State {
             name: name.into(),
             computer,
             workload: None,
+            edition: Edition::Vmware,
             installs: true,
             retries_join: true,
             automatic_owner: None,
@@ -316,7 +346,7 @@ impl Agent {
         &self.state.name
     }
 
-    /// A client with the agent's own certificate.
+    /// A client with the agent's own credentials.
     pub fn api(&self) -> &Api {
         &self.state.api
     }

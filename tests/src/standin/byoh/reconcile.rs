@@ -1,4 +1,4 @@
-//! What an agent does about its ByoHost, as the host reconciler of v0.5.0 does it.
+//! What an agent does about its ByoHost, as the host reconciler of its [`Edition`] does it.
 //!
 //! A reconcile looks at the host once, works on the computer, and reports only at its end. What
 //! happens to the host meanwhile waits for the next reconcile.
@@ -8,32 +8,17 @@ use std::{
     time::Duration,
 };
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{
-    BOOTSTRAPPED, BYO_HOST, INSTALLED, MACHINE_NAME, NEEDS_RESET, State, Step, UNREGISTERING,
-};
+use super::{BOOTSTRAPPED, BYO_HOST, Edition, INSTALLED, NEEDS_RESET, State, Step, UNREGISTERING};
 use crate::{
     Api, ApiError, Object, kinds,
-    standin::{
-        capi::{CLUSTER_NAME, PAUSED},
-        conditions::set_conditions,
-        driver::Result,
-        kubelets::ready,
-    },
+    standin::{capi::PAUSED, conditions::set_conditions, driver::Result, kubelets::ready},
 };
 
-const ENDPOINT: &str = "byoh.infrastructure.cluster.x-k8s.io/endpointip";
-/// The annotations that a cleanup removes.
-const CLAIM_ANNOTATIONS: [&str; 4] = [
-    UNREGISTERING,
-    "byoh.infrastructure.cluster.x-k8s.io/bundle-registry",
-    ENDPOINT,
-    "byoh.infrastructure.cluster.x-k8s.io/k8sversion",
-];
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-/// The script that the manual asks a host's owner to run.
-const UNINSTALL: &str = include_str!("../../../../plugins/byoh/scripts/uninstall.sh");
+const HEARTBEAT_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
 /// A remaining part of a reconcile.
 #[derive(Clone)]
@@ -91,11 +76,19 @@ impl State {
     async fn begin_reconcile(&self, host: &Object) -> Result<Vec<Task>> {
         if !self.has_reported.load(Ordering::Relaxed) {
             self.report(host).await?;
-        } else if host.annotation(PAUSED).is_some() {
-            // It ignores a paused host.
-        } else if host.annotation(UNREGISTERING).is_some() {
+            return Ok(Vec::new());
+        }
+        // A pause only hides changes from an agent, and the newest also has a timer.
+        if host.annotation(PAUSED).is_some() && self.edition != Edition::Platform9 {
+            return Ok(Vec::new());
+        }
+        if host.annotation(UNREGISTERING).is_some() {
             return self.clean_up(host).await;
-        } else if let Some(owner) = &self.automatic_owner
+        }
+        if self.edition == Edition::Platform9 && is_heartbeat_due(host) {
+            return Ok(vec![self.heartbeat()]);
+        }
+        if let Some(owner) = &self.automatic_owner
             && host
                 .annotation(NEEDS_RESET)
                 .is_some_and(|it| !it.is_empty())
@@ -154,11 +147,30 @@ impl State {
     async fn report(&self, host: &Object) -> Result {
         if self.pace.allows(Step::Report, host) {
             let status = self.computer.describe().await;
-            self.api.try_amend(host, json!({"status": status})).await?;
+            let mut host = host.clone();
+            if self.edition == Edition::Platform9 {
+                let labels = json!({
+                    "byoh.infrastructure.cluster.x-k8s.io/architecture": status["hostinfo"]["architecture"],
+                    "byoh.infrastructure.cluster.x-k8s.io/os-family": "debian",
+                });
+                let patch = json!({"metadata": {"labels": labels}});
+                host = self.api.try_amend(&host, patch).await?;
+            }
+            self.api.try_amend(&host, json!({"status": status})).await?;
             self.has_reported.store(true, Ordering::Relaxed);
             self.driver.wake();
         }
         Ok(())
+    }
+
+    /// Returns the write of a heartbeat, and sets the timer for the next.
+    fn heartbeat(&self) -> Task {
+        self.driver.wake_after(HEARTBEAT_INTERVAL.unsigned_abs());
+        Task::Patch(json!({"status": {
+            "lastHeartbeatTime": format!("{:.0}", Timestamp::now()),
+            "agentVersion": "v0.0.0-stand-in",
+            "machineID": "0123456789abcdef0123456789abcdef",
+        }}))
     }
 
     async fn bootstrap(&self, host: &Object) -> Result<Vec<Task>> {
@@ -181,25 +193,39 @@ impl State {
                 .await?;
             return Ok(Vec::new());
         }
-        let scripts = self.read(host, "installationSecret", ["install", "uninstall"]);
-        let Some((_, [install, uninstall])) = scripts.await? else {
+        let Some((install, keep_script)) = self.read_scripts(host).await? else {
             return Ok(Vec::new());
         };
         if !self.is_current(host).await? {
             return Ok(Vec::new());
         }
 
-        let keep_script = Task::Patch(json!({"spec": {"uninstallationScript": uninstall}}));
-        if !self.computer.install(&install).await {
+        let mut tasks = if !self.computer.install(&install).await {
             let failed = failure(INSTALLED, "K8sComponentsInstallationFailed", "Info");
-            return Ok(vec![Task::SetConditions(vec![failed]), keep_script]);
+            vec![Task::SetConditions(vec![failed])]
+        } else if self.edition == Edition::Platform9 {
+            let report = Task::SetConditions(vec![success(INSTALLED)]);
+            vec![Task::Await(Step::Install), report]
+        } else {
+            let join = join(vec![success(INSTALLED)]);
+            vec![Task::Await(Step::Install), Task::Await(Step::Join), join]
+        };
+        tasks.extend(keep_script);
+        Ok(tasks)
+    }
+
+    /// Returns the install script, and the write with which VMware's agent keeps the other script.
+    async fn read_scripts(&self, host: &Object) -> Result<Option<(String, Option<Task>)>> {
+        const FIELD: &str = "installationSecret";
+        if self.edition != Edition::Vmware {
+            let scripts = self.read(host, FIELD, ["install"]).await?;
+            return Ok(scripts.map(|(_, [install])| (install, None)));
         }
-        Ok(vec![
-            Task::Await(Step::Install),
-            Task::Await(Step::Join),
-            join(vec![success(INSTALLED)]),
-            keep_script,
-        ])
+        let scripts = self.read(host, FIELD, ["install", "uninstall"]).await?;
+        Ok(scripts.map(|(_, [install, uninstall])| {
+            let patch = json!({"spec": {"uninstallationScript": uninstall}});
+            (install, Some(Task::Patch(patch)))
+        }))
     }
 
     async fn join(&self, secret: &str, data: &str, mut conditions: Vec<Value>) -> Vec<Task> {
@@ -219,74 +245,9 @@ impl State {
         vec![Task::SetConditions(conditions)]
     }
 
-    /// Cleans up the computer. The agent resets and uninstalls only if the host shows a finished
-    /// installation, which an agent that skips installation never reports. It frees the host in any
-    /// case.
-    async fn clean_up(&self, host: &Object) -> Result<Vec<Task>> {
-        if !self.pace.allows(Step::Reset, host) || !self.is_current(host).await? {
-            return Ok(Vec::new());
-        }
-        self.pace.rearm(Step::Reset, host);
-        let mut conditions = vec![failure(BOOTSTRAPPED, "K8sNodeAbsent", "Info")];
-        if host.holds(INSTALLED) {
-            if !self.computer.reset().await {
-                return Ok(Vec::new());
-            }
-            if self.installs {
-                if host.pointer("/spec/uninstallationScript").is_none() {
-                    let violation = format!("{} has no uninstallationScript", self.name);
-                    self.driver.report_violation(violation);
-                    return Ok(Vec::new());
-                }
-                let script = host.text("/spec/uninstallationScript");
-                if !self.computer.uninstall(script).await {
-                    return Ok(Vec::new());
-                }
-            }
-            conditions.push(failure(INSTALLED, "K8sNodeAbsent", "Info"));
-        }
-        if !self.computer.leave(host.annotation(ENDPOINT)).await {
-            return Ok(vec![Task::SetConditions(conditions)]);
-        }
-
-        let annotations = Value::from_iter(CLAIM_ANNOTATIONS.map(|key| (key, Value::Null)));
-        let unlabel = json!({
-            "metadata": {"labels": {CLUSTER_NAME: null, MACHINE_NAME: null}, "annotations": annotations},
-            "spec": {"bootstrapSecret": null, "installationSecret": null, "uninstallationScript": null},
-        });
-        let mut tasks = vec![
-            Task::SetConditions(conditions),
-            Task::Await(Step::Unlabel),
-            Task::Patch(unlabel),
-        ];
-        if host.pointer("/status/machineRef").is_some() {
-            let detach = json!({"status": {"machineRef": null}});
-            tasks.extend([Task::Await(Step::Detach), Task::Patch(detach)]);
-        }
-        Ok(tasks)
-    }
-
-    /// Does what the manual asks of the owner of a host that needs a reset.
-    pub(super) async fn put_back(&self, owner: &Api, host: &Object) -> Result {
-        if !self.is_current(host).await? {
-            return Ok(());
-        }
-        let mut annotations = json!({NEEDS_RESET: null});
-        if host.holds(INSTALLED) || host.pointer("/spec/bootstrapSecret").is_some() {
-            annotations = json!({UNREGISTERING: ""});
-        } else {
-            self.computer.reset().await;
-            if self.installs {
-                self.computer.uninstall(UNINSTALL).await;
-            }
-        }
-        let patch = json!({"metadata": {"annotations": annotations}});
-        owner.try_amend(host, patch).await.map(drop)
-    }
-
     /// The original reads its host from the API server at the start of each reconcile. If this
     /// version is not the latest, the watch is about to bring that.
-    async fn is_current(&self, host: &Object) -> Result<bool> {
+    pub(super) async fn is_current(&self, host: &Object) -> Result<bool> {
         let latest = self.api.try_get(BYO_HOST, &self.name).await?;
         Ok(latest.is_some_and(|latest| latest.resource_version() == host.resource_version()))
     }
@@ -300,7 +261,7 @@ impl State {
 
     /// Returns the `namespace/name` of the Secret that a field of the host's spec refers to, and
     /// these of its keys.
-    async fn read<const N: usize>(
+    pub(super) async fn read<const N: usize>(
         &self,
         host: &Object,
         field: &str,
@@ -339,10 +300,15 @@ impl State {
     }
 }
 
+fn is_heartbeat_due(host: &Object) -> bool {
+    let last = host.text("/status/lastHeartbeatTime").parse().ok();
+    last.is_none_or(|last| Timestamp::now().duration_since(last) >= HEARTBEAT_INTERVAL)
+}
+
 fn success(condition: &str) -> Value {
     json!({"type": condition, "status": "True"})
 }
 
-fn failure(condition: &str, reason: &str, severity: &str) -> Value {
+pub(super) fn failure(condition: &str, reason: &str, severity: &str) -> Value {
     json!({"type": condition, "status": "False", "reason": reason, "severity": severity})
 }
