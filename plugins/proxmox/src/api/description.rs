@@ -1,4 +1,4 @@
-//! A VM's description, which holds the user's notes and the plugin's lines, such as the owner's mark.
+//! A VM's description, which holds the user's notes and the plugin's lines, such as the mark.
 //!
 //! It is the only free text that the clone call takes. A clone that is given none inherits its
 //! source's, so each line names the VM that it was written for, and means nothing on any other.

@@ -39,7 +39,7 @@ fn provision(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
         return Ok(wait("MissingControlPlaneEndpoint").because(message));
     }
     ready!(pools::ensure(cluster)?);
-    overlap::warn(cluster)?;
+    ready!(overlap::warn(cluster)?);
     pass::set_failure_domains(cluster.spec.failure_domains())?;
     let credentials = Credentials::of(cluster)?;
     pass::set_provisioned()?;

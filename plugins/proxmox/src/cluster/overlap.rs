@@ -5,18 +5,22 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use capwasm_sdk::kube::{Api, Object};
-use capwasm_sdk::{Result, runtime, secs};
+use capwasm_sdk::{Done, Progress, Result, poll, runtime, secs};
 
 use super::pools;
 use crate::kinds::{ProxmoxCluster, Version};
+use crate::names::CLUSTER_CONDITIONS;
 use crate::report;
 
-/// Looks once for each spec, and again each day.
-pub fn warn(cluster: &Object<ProxmoxCluster>) -> Result<()> {
+const REASON: &str = "AddressesOverlap";
+
+/// Looks once for each spec, and again each day. The host records events after it has written the
+/// status, so a new cluster waits one pass, and whoever sees it ready has the warning too.
+pub fn warn(cluster: &Object<ProxmoxCluster>) -> Result<Progress> {
     let metadata = &cluster.metadata;
     let key = format!("overlap/{}/{:?}", metadata.uid, metadata.generation);
     if !runtime::memo_add(&key, &[], secs(24 * 60 * 60)) {
-        return Ok(());
+        return Ok(Done(()));
     }
     let own = ranges(cluster);
     let is_shared = |theirs: &RangeInclusive<IpAddr>| {
@@ -24,6 +28,10 @@ pub fn warn(cluster: &Object<ProxmoxCluster>) -> Result<()> {
         own.any(|own| own.start() <= theirs.end() && theirs.start() <= own.end())
     };
     let clusters = Api::<ProxmoxCluster>::of(Version::of(cluster).clusters()).fields(["spec"]);
+    let is_new = CLUSTER_CONDITIONS
+        .iter()
+        .all(|it| cluster.condition(it).is_none());
+    let mut progress = Done(());
     for other in clusters.list()? {
         if other.metadata.uid != metadata.uid && ranges(&other).iter().any(is_shared) {
             let message = format!(
@@ -31,10 +39,13 @@ pub fn warn(cluster: &Object<ProxmoxCluster>) -> Result<()> {
                  a machine that gets an address in use will not start",
                 other.metadata.name
             );
-            report::warn("AddressesOverlap", &message);
+            report::warn(REASON, &message);
+            if is_new {
+                progress = poll(REASON, secs(1)).because(message);
+            }
         }
     }
-    Ok(())
+    Ok(progress)
 }
 
 fn ranges(cluster: &ProxmoxCluster) -> Vec<RangeInclusive<IpAddr>> {

@@ -8,13 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Network, Version, v1alpha1};
+use super::disks::Disks;
+use super::{Network, PROXMOX_NAME, Version, v1alpha1};
 use crate::family::Family;
 use crate::names::PROVIDER_ID_PREFIX;
 
 const TAG: &str = r"^[a-zA-Z0-9_][a-zA-Z0-9_+.-]*$";
-/// The name of a storage, or of an HA group or rule.
-const NAME: &str = r"^[a-zA-Z][a-zA-Z0-9_.-]*$";
 
 /// A ProxmoxMachine of either version.
 #[derive(Default, Deserialize, Serialize)]
@@ -45,9 +44,9 @@ pub struct MachineSpec {
     pub format: String,
     /// The storage for a full clone's disks.
     pub storage: String,
-    /// The storage for the ISO with the bootstrap data. The default is the plugin's setting, or else
-    /// one of the node's own.
-    #[schemars(pattern(NAME))]
+    /// The storage for the ISO with the bootstrap data. The default is the plugin's setting, or
+    /// else one of the node's own.
+    #[schemars(pattern(PROXMOX_NAME))]
     pub iso_storage: String,
     /// The resource pool that the VM joins.
     pub pool: String,
@@ -118,74 +117,18 @@ pub struct IdRange {
     pub end: u64,
 }
 
-/// Changes to the template's disks.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Disks {
-    pub boot_volume: Option<BootVolume>,
-    /// Empty disks that are added before the first start, and destroyed with the VM.
-    #[schemars(length(max = 32))]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["disk"]))]
-    pub additional_volumes: Vec<AdditionalVolume>,
-}
-
-#[derive(Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!(self.?ssd.orValue(false) && self.disk.startsWith('virtio')) \
-        && !(self.?iothread.orValue(false) && self.disk.startsWith('sata'))",
-    "message": "a virtio disk cannot have ssd, and a sata disk cannot have iothread",
-}]))]
-pub struct AdditionalVolume {
-    /// The disk's device, such as `scsi1`, which the template must not have.
-    #[schemars(length(max = 8))]
-    #[schemars(pattern(r"^(scsi([12]?[0-9]|30)|virtio([0-9]|1[0-5])|sata[0-5])$"))]
-    pub disk: String,
-    /// The disk's size in GiB.
-    #[schemars(range(min = 1))]
-    pub size_gb: u64,
-    /// The disk's storage. The default is that of the boot disk.
-    #[serde(default)]
-    #[schemars(length(max = 128), pattern(NAME))]
-    pub storage: String,
-    /// The disk's format. The default is the storage's.
-    #[serde(default)]
-    #[schemars(extend("enum" = ["raw", "qcow2", "vmdk"]))]
-    pub format: String,
-    /// Whether space that the guest frees goes back to the storage.
-    #[serde(default)]
-    pub discard: bool,
-    /// Whether the disk gets a thread of its own.
-    #[serde(default)]
-    pub iothread: bool,
-    /// Whether the guest sees a solid-state disk.
-    #[serde(default)]
-    pub ssd: bool,
-}
-
 /// The VM's registration with Proxmox's HA manager.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct HighAvailability {
     /// Whether the VM is registered once the machine has joined its cluster.
     pub enabled: bool,
-    /// An existing HA group to join, on Proxmox VE 8. The default is a group of the machine's nodes.
-    #[schemars(pattern(NAME))]
+    /// An existing HA group to join, on Proxmox VE 8. The default is a group of the VM's own.
+    #[schemars(pattern(PROXMOX_NAME))]
     pub group: String,
-    /// An existing HA rule to join, on Proxmox VE 9. The default is a rule with the machine's nodes.
-    #[schemars(pattern(NAME))]
+    /// An existing HA rule to join, on Proxmox VE 9. The default is a rule of the VM's own.
+    #[schemars(pattern(PROXMOX_NAME))]
     pub rule: String,
-}
-
-/// A disk that is grown before the first start.
-#[derive(Clone, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct BootVolume {
-    /// The disk's device, such as `scsi0`.
-    pub disk: String,
-    /// The disk's size in GiB. A larger disk stays as it is.
-    #[schemars(range(min = 5))]
-    pub size_gb: u64,
 }
 
 /// The checks that a started VM must pass before the machine is ready.

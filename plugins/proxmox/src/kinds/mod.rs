@@ -4,6 +4,7 @@
 //! `v1alpha1` and `v1alpha2` build each version's schema from the same parts.
 
 mod cluster;
+mod disks;
 pub mod ipam;
 mod machine;
 mod network;
@@ -21,9 +22,9 @@ pub use self::cluster::{
     AvailabilityZone, LocalRef, Location, NodeLocations, PoolConfig, ProxmoxCluster, ZonePools,
     ZoneRef,
 };
+pub use self::disks::{AdditionalVolume, BootVolume};
 pub use self::machine::{
-    AdditionalVolume, BootVolume, DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine,
-    TemplateSelector,
+    DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine, TemplateSelector,
 };
 pub use self::network::{Device, Network, Policy, Route, Routing, Vrf};
 
@@ -90,6 +91,8 @@ impl Version {
 }
 
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
+/// The pattern of the name of a storage, or of an HA group or rule.
+const PROXMOX_NAME: &str = r"^[a-zA-Z][a-zA-Z0-9_.-]*$";
 
 const fn cluster_kind(version: &'static str) -> Kind {
     Kind::new(GROUP, version, "ProxmoxCluster", "proxmoxclusters")

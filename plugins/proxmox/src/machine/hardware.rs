@@ -1,5 +1,5 @@
-//! Applies the spec's CPU, memory, notes and NICs to a new clone, and undoes what the clone must not
-//! inherit. Anything else stays as in the template.
+//! Applies the spec's CPU, memory, notes and NICs to a new clone, and undoes what the clone must
+//! not inherit. Anything else stays as in the template.
 
 use capwasm_sdk::{Error, Result};
 

@@ -44,8 +44,8 @@ pub fn start<T, R: Into<Option<Task>>>(
     Ok(poll(reason, settings::poll_period()? / 10))
 }
 
-/// Starts, stops or resumes the VM, and ends the pass. For a VM in HA, the task only files a request,
-/// and the HA manager gets some time to carry that out.
+/// Starts, stops or resumes the VM, and ends the pass. For a VM in HA, the task only files a
+/// request, and the HA manager gets some time to carry that out.
 pub fn change_power<T>(machine: &mut Machine, vm: &Vm, action: &str) -> Result<Progress<T>> {
     let key = format!("ha/{}/{action}", machine.metadata.uid);
     if runtime::memo_get(&key).is_some() {

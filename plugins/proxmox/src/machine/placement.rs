@@ -139,7 +139,7 @@ impl Placement<'_> {
         report::polling(reason, format!("no node can take the VM: {findings}"))
     }
 
-    /// The memory of a node that `is_fixed` does not count.
+    /// If the node `is_fixed`, there is no other to choose, and its memory is not checked.
     fn assess<'t, 'a>(
         &self,
         node: &str,

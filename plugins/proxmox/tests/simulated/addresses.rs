@@ -44,6 +44,7 @@ fn add_twin_cluster(w: &World) {
     let spec = w.get(w.px_clusters(), MAIN)["spec"].clone();
     w.add_cluster("twin", spec);
     w.wait_event(w.px_clusters(), "twin", &["AddressesOverlap", MAIN]);
+    assert!(!w.is_ready(&w.get(w.px_clusters(), "twin")));
 }
 
 #[test]
