@@ -20,17 +20,13 @@ pub enum Type {
     Array,
     Flag,
     Between(u32, u32),
+    VmId,
     OneOf(&'static [&'static str]),
     Pattern(fn(&str) -> bool),
     Format(fn(&str) -> Validation),
     /// A list of parts such as `a=1,b=2`. An error starts with the key of the part.
     Parts(fn(&str) -> Validation),
 }
-
-pub const VMID: Type = Type::Format(|id| match id.parse() {
-    Ok(100..=999_999_999_u32) => Ok(()),
-    _ => Err("value does not look like a valid VM ID".into()),
-});
 
 #[derive(Clone, Copy)]
 pub struct Param {
@@ -81,15 +77,18 @@ impl Param {
             Type::Text | Type::Array => Ok(()),
             Type::Flag if matches!(value, "0" | "1") => Ok(()),
             Type::Flag => Err(format!("type check ('boolean') failed - got '{value}'")),
-            Type::Between(least, most) => match value.parse::<i64>() {
-                Err(_) => Err(format!("type check ('integer') failed - got '{value}'")),
-                Ok(number) if number < least.into() => {
+            Type::Between(least, most) => match integer(value)? {
+                number if number < least.into() => {
                     Err(format!("value must have a minimum value of {least}"))
                 }
-                Ok(number) if number > most.into() => {
+                number if number > most.into() => {
                     Err(format!("value must have a maximum value of {most}"))
                 }
-                Ok(_) => Ok(()),
+                _ => Ok(()),
+            },
+            Type::VmId => match integer(value)? {
+                100..=999_999_999 => Ok(()),
+                _ => Err("invalid format - value does not look like a valid VM ID\n".into()),
             },
             Type::OneOf(choices) if choices.contains(&value) => Ok(()),
             Type::OneOf(choices) => Err(format!(
@@ -104,6 +103,11 @@ impl Param {
             }
         }
     }
+}
+
+fn integer(value: &str) -> std::result::Result<i64, String> {
+    let wrong = |_| format!("type check ('integer') failed - got '{value}'");
+    value.parse().map_err(wrong)
 }
 
 pub fn verify(schema: &[Param], params: &Params) -> Result<()> {

@@ -9,12 +9,12 @@ use crate::proxmox::{
     drive::{self, Drive},
     error::{Error, Result, ensure},
     properties,
-    schema::{Param, Type, VMID, optional, required},
+    schema::{Param, Type, optional, required},
     tasks::Work,
 };
 
 pub const PARAMS: &[Param] = &[
-    required("newid", VMID),
+    required("newid", Type::VmId),
     optional("description", Type::Text),
     optional("format", drive::FORMATS),
     optional("full", Type::Flag),

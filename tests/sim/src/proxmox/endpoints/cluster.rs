@@ -8,10 +8,10 @@ use super::context::{Answer, Context, data};
 use crate::proxmox::{
     Power, Release,
     error::{Error, Result},
-    schema::{Param, VMID, optional},
+    schema::{Param, Type, optional},
 };
 
-pub const NEXT_ID: &[Param] = &[optional("vmid", VMID)];
+pub const NEXT_ID: &[Param] = &[optional("vmid", Type::VmId)];
 
 pub fn version(cx: &mut Context) -> Result<Answer> {
     let (version, release) = match cx.release() {

@@ -24,7 +24,7 @@ use super::{
     access::Caller,
     error::{Error, Result},
     params::Params,
-    schema::{self, Param, Type, VMID, optional, required},
+    schema::{self, Param, Type, optional, required},
 };
 
 type Handler = fn(&mut Context) -> Result<Answer>;
@@ -164,7 +164,7 @@ impl Endpoint {
 
     pub fn verify(&self, params: &Params) -> Result<()> {
         let in_path = self.segments().filter_map(variable).map(|name| match name {
-            "vmid" => required(name, VMID),
+            "vmid" => required(name, Type::VmId),
             _ => required(name, Type::Text),
         });
         // A change of an HA entry takes what its creation does, and a digest.
