@@ -5,9 +5,6 @@ mod conformance;
 
 use capwasm_testbed::manual;
 
-/// The token that the manual's commands create.
-const MANUALS_TOKEN: &str = "capi@pve!capwasm";
-
 /// The commands under these headings of the plugin's manual.
 fn manuals_commands(headings: &[&str]) -> String {
     let blocks = headings.iter().flat_map(|heading| {

@@ -77,27 +77,24 @@ async fn assert_passes(
     credentials: Value,
     inventory: impl Fn() -> Vec<String>,
 ) {
-    let objects = read_manifest(prefix);
-    assert_passes_with(plugin, prefix, &objects, credentials, inventory).await;
-}
-
-fn read_manifest(name: &str) -> String {
-    let file = format!("tests/e2e/debugging/manifests/{name}.yaml");
-    fs::read_to_string(tools::source(file)).unwrap()
+    let read = |name| {
+        fs::read_to_string(tools::source(format!(
+            "tests/e2e/debugging/manifests/{name}.yaml"
+        )))
+    };
+    let manifests = [read("cluster").unwrap(), read(prefix).unwrap()].join("---\n");
+    let manifests = manifests
+        .replace("PREFIX", prefix)
+        .replace("CREDENTIALS", &credentials.to_string());
+    assert_passes_with(plugin, &manifests, inventory).await;
 }
 
 /// Checks a plugin at a few crash points that the seed chooses, or with `CAPWASM_ALL_POINTS` at all.
-/// `objects` are the infrastructure objects of the cluster `main` and its machine `control`.
 pub async fn assert_passes_with(
     plugin: &str,
-    prefix: &str,
-    objects: &str,
-    credentials: Value,
+    manifests: &str,
     inventory: impl Fn() -> Vec<String>,
 ) {
-    let manifests = format!("{}---\n{objects}", read_manifest("cluster"))
-        .replace("PREFIX", prefix)
-        .replace("CREDENTIALS", &credentials.to_string());
     let seed = format!("--seed={}", seed());
     let mut options = vec!["-ojson", "--timeout=240s"];
     if ["cloudstack", "proxmox"].contains(&plugin) {
@@ -106,7 +103,7 @@ pub async fn assert_passes_with(
     if env::var_os("CAPWASM_ALL_POINTS").is_none() {
         options.extend(["--sample=3", &seed]);
     }
-    let ended = check(plugin, &manifests, &options, inventory).await;
+    let ended = check(plugin, manifests, &options, inventory).await;
     println!("{}", ended.stderr);
     let report = json_of(&ended, 0);
     println!(

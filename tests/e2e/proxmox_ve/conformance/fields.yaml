@@ -31,7 +31,7 @@
 - of: ["/resources?type=storage"]
   rounded: [disk]
   unordered: [content]
-- of: [/ha/resources, "/vm:104", /ha/rules, /near]
+- of: [/ha/resources, /ha/groups, "/vm:104", /ha/rules, /near]
   varying: [digest]
   unordered: [nodes]
 - of: [/content]

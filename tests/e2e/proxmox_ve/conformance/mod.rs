@@ -5,7 +5,10 @@ mod client;
 mod normalizer;
 mod servers;
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use capwasm_testbed::{eventually, process, tools};
 use serde::de::DeserializeOwned;
@@ -33,9 +36,7 @@ const TABLES: [&str; 9] = [
 ];
 
 /// A node reports its guests every ten seconds, and the cluster keeps a report for two.
-const REPORT_TIMEOUT: Duration = Duration::from_secs(45);
-/// Once the test has failed, it waits less for each further difference.
-const TIMEOUT_AFTER_FAILURE: Duration = Duration::from_secs(25);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(60);
 
 for_each_version!(the_simulator_answers_as_proxmox_does);
 async fn the_simulator_answers_as_proxmox_does(version: u8) {
@@ -58,16 +59,11 @@ async fn the_simulator_answers_as_proxmox_does(version: u8) {
             let request: Request = parse(&step);
             let [for_simulator, for_real] = servers.secrets_for(&request).await;
             let of_simulator = simulated.ask(&for_simulator, &request).await;
-            if request.eventually {
-                let timeout = match differences {
-                    0 => REPORT_TIMEOUT,
-                    _ => TIMEOUT_AFTER_FAILURE,
-                };
-                // If the answers never agree, the comparison below reports how they differ.
-                let agreed = real.wait_for(&for_real, &request, &of_simulator);
-                let _ = tokio::time::timeout(timeout, agreed).await;
-            }
-            let of_real = real.ask(&for_real, &request).await;
+            let of_real = if request.eventually {
+                real.ask_until(&for_real, &request, &of_simulator).await
+            } else {
+                real.ask(&for_real, &request).await
+            };
             let mut found = differences_between(&of_simulator, &of_real, "");
             if !request.expects(&of_real) {
                 found.push(format!("the table does not expect {of_real}"));
@@ -95,13 +91,21 @@ impl Side {
         self.normalizer.normalize(&request.send, answer)
     }
 
-    /// Repeats a request, without remembering its answers, until it gets this one.
-    async fn wait_for(&self, secret: &Secret, request: &Request, wanted: &Value) {
-        eventually(&request.send, async || {
-            let answer = self.clone().ask(secret, request).await;
-            (answer == *wanted).then_some(()).ok_or(answer.to_string())
+    /// Repeats a request until it gets this answer or the time is up, and remembers only the last.
+    async fn ask_until(&mut self, secret: &Secret, request: &Request, wanted: &Value) -> Value {
+        let started = Instant::now();
+        let (side, answer) = eventually(&request.send, async || {
+            let mut side = self.clone();
+            let answer = side.ask(secret, request).await;
+            if answer == *wanted || started.elapsed() > REPORT_TIMEOUT {
+                Ok((side, answer))
+            } else {
+                Err(answer.to_string())
+            }
         })
         .await;
+        *self = side;
+        answer
     }
 }
 

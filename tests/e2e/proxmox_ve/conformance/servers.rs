@@ -119,9 +119,10 @@ impl Servers {
         })
     }
 
-    /// The simulator's endpoints that no request has reached.
+    /// The simulator's endpoints of this version that no request has reached.
     pub fn uncalled_commands(&self) -> Vec<&'static str> {
         let mut commands = capwasm_sim::proxmox::commands();
+        commands.retain(|command| self.real.version > 8 || !command.contains("rule"));
         commands.retain(|command| self.sim.calls_to(command).is_empty());
         commands
     }
@@ -244,7 +245,8 @@ impl Servers {
             }
             State::Unmounted => {
                 storage.active = false;
-                command += &format!("\npvesm set {name} --is_mountpoint 1");
+                // Proxmox refuses to add an enabled storage that it cannot reach.
+                command += &format!(" --is_mountpoint 1 --disable 1\npvesm set {name} --disable 0");
             }
             State::Full => {
                 storage.total = 4096;

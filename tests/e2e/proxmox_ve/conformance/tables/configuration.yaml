@@ -1,6 +1,6 @@
 # The options of a stopped VM.
 - {send: GET /nodes/pve1/qemu/100/config, code: 200}
-- {send: PUT /nodes/pve1/qemu/100/config, form: {sockets: 2, cores: 4, memory: 4096, digest: $digest}, code: 200}
+- {send: PUT /nodes/pve1/qemu/100/config, form: {scsihw: virtio-scsi-single, sockets: 2, cores: 4, memory: 4096, digest: $digest}, code: 200}
 - {send: PUT /nodes/pve1/qemu/100/config, form: {cores: 1, digest: $digest}, code: 500}
 - {send: PUT /nodes/pve1/qemu/100/config, form: {net1: "virtio,bridge=vmbr0,mtu=1400,tag=7"}, code: 200}
 - {send: PUT /nodes/pve1/qemu/100/config, form: {net0: "virtio=02:00:00:00:00:0a,bridge=vmbr0,queues=2"}, code: 200}

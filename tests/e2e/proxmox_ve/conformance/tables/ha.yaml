@@ -13,6 +13,7 @@
 - {send: POST /nodes/pve1/qemu/104/status/start, by: *capi, code: 200, task: OK}
 - {send: "GET /cluster/ha/resources/vm:104", by: *capi, code: 200}
 - {send: POST /nodes/pve1/qemu/104/status/stop, by: *capi, code: 200, task: OK}
+- {send: "GET /cluster/ha/resources/vm:104", by: *capi, code: 200}
 - {send: "PUT /cluster/ha/resources/vm:104", form: {state: ignored}, by: *capi, code: 200}
 - {send: "DELETE /cluster/ha/resources/vm:104", by: *capi, code: 200}
 - {send: "DELETE /cluster/ha/resources/vm:104", by: *capi, code: 500}
@@ -20,8 +21,16 @@
 # Version 9 has rules in place of groups.
 - {version: 8, send: GET /cluster/ha/groups, by: *capi, code: 200}
 - {version: 8, send: GET /cluster/ha/rules, by: *capi, code: 501}
-- {version: 8, send: POST /cluster/ha/rules, by: *capi, code: 501}
+- {version: 8, send: POST /cluster/ha/groups, form: {group: near, nodes: pve1, restricted: 1}, by: *capi, code: 200}
+- {version: 8, send: POST /cluster/ha/groups, form: {group: near, nodes: pve1}, by: *capi, code: 500}
+- {version: 8, send: GET /cluster/ha/groups, by: *capi, code: 200}
+- {version: 8, send: POST /cluster/ha/resources, form: {sid: "vm:104", group: near}, by: *capi, code: 200}
+- {version: 8, send: DELETE /cluster/ha/groups/near, by: *capi, code: 500}
+- {version: 8, send: "DELETE /cluster/ha/resources/vm:104", by: *capi, code: 200}
+- {version: 8, send: DELETE /cluster/ha/groups/near, by: *capi, code: 200}
 - {version: 8, send: POST /cluster/ha/resources, form: {sid: "vm:104", group: absent}, by: *capi, code: 200}
+- {version: 9, send: POST /cluster/ha/groups, form: {group: near, nodes: pve1}, by: *capi, code: 500}
+- {version: 9, send: DELETE /cluster/ha/groups/near, by: *capi, code: 500}
 - {version: 9, send: GET /cluster/ha/groups, by: *capi, code: 500}
 - {version: 9, send: POST /cluster/ha/resources, form: {sid: "vm:104", group: absent}, by: *capi, code: 500}
 - {version: 9, send: POST /cluster/ha/resources, form: {sid: "vm:104"}, by: *capi, code: 200}
@@ -29,6 +38,9 @@
 - {version: 9, send: GET /cluster/ha/rules, by: *capi, code: 200}
 - {version: 9, send: PUT /cluster/ha/rules/near, form: {type: node-affinity, nodes: "pve1,pve2"}, by: *capi, code: 200}
 - {version: 9, send: GET /cluster/ha/rules/near, by: *capi, code: 200}
+- {version: 9, send: PUT /cluster/ha/rules/near, form: {type: node-affinity, resources: "vm:104", digest: $digest}, by: *capi, code: 200}
+- {version: 9, send: PUT /cluster/ha/rules/near, form: {type: node-affinity, resources: "vm:100"}, by: *capi, code: 500}
+- {version: 9, send: POST /cluster/ha/rules, form: {rule: second, type: node-affinity, resources: "vm:104", nodes: pve2}, by: *capi, code: 500}
 - {version: 9, send: DELETE /cluster/ha/rules/near, by: *capi, code: 200}
 - {version: 9, send: GET /cluster/ha/rules/near, by: *capi, code: 500}
 - {version: 9, send: POST /cluster/ha/rules, form: {rule: near, type: node-affinity, resources: "vm:104", nodes: pve1}, by: *capi, code: 200}
