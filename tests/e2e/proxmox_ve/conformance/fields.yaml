@@ -1,5 +1,5 @@
-# The fields that are not compared by value, by how a request ends, with or without its query. `task` is the status of a
-# request's task. The plugin must read no field that is `not_simulated`.
+# The fields that are not compared by value, by how a request ends, with or without its query.
+# `task` is the status of a request's task. The plugin must read no field that is `not_simulated`.
 - of: [task, $task/status]
   not_simulated: [pid, pstart, starttime, user, tokenid]
 - of: [/version]
