@@ -129,9 +129,6 @@ impl Normalizer {
         if let ["UPID", node, _, _, _, rest] = Vec::from_iter(word.splitn(6, ':'))[..] {
             return format!("UPID:{node}:{rest}");
         }
-        if word.starts_with("pveupload-") {
-            return "pveupload".into();
-        }
         if !RANDOM_WORDS.contains(&as_shape(word).as_str()) {
             return word.into();
         }
