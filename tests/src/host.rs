@@ -67,6 +67,20 @@ impl HostCommand {
         self
     }
 
+    /// Has bash start the host, with a script that gets its command line as `"$@"`.
+    pub fn through(mut self, script: &str) -> Self {
+        self.command = self.command.map(|host| {
+            let mut bash = process::command("bash");
+            bash.args(["-c", script, "-"]).arg(host.get_program());
+            let variables = host
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?)));
+            bash.args(host.get_args()).envs(variables);
+            bash
+        });
+        self
+    }
+
     pub fn env(mut self, name: &str, value: &str) -> Self {
         if let Ok(command) = &mut self.command {
             command.env(name, value);

@@ -5,7 +5,7 @@ mod crds;
 pub mod dev;
 mod embedded_files;
 pub mod language;
-mod progress;
+pub mod progress;
 pub mod project;
 pub mod provider_name;
 pub mod scaffold;

@@ -1,4 +1,4 @@
-//! Prints what `check` or `dev` is doing to standard error.
+//! Prints what a command is doing to standard error.
 
 use std::io::{Write, stderr};
 

@@ -7,6 +7,7 @@ use clap::Args;
 use super::plugin_file::Loading;
 use super::print;
 use crate::author::language::Language;
+use crate::author::progress;
 use crate::author::project::Project;
 use crate::author::toolchain::{self, Purpose};
 use crate::plugin::compile::compiler::Baseline;
@@ -48,7 +49,7 @@ impl Build {
     pub async fn execute(self) -> anyhow::Result<()> {
         let project = self.project.open()?;
         let built = toolchain::build(&project, Purpose::Release)?;
-        eprintln!("Loading it as the host would");
+        progress::show("Loading it as the host would");
         let compiler = self.loading.cache_dir.compiler_with(Baseline::Preferred)?;
         let settings = self.loading.settings.into_iter().collect();
         let plugin = OpenedPlugin::open(&built, settings, &compiler).await?;

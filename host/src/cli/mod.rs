@@ -82,7 +82,7 @@ pub fn main() -> ExitCode {
     match Cli::parse().command.execute() {
         Ok(finding) => finding.into(),
         Err(error) => {
-            eprintln!("error: {error:#}");
+            _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
     }
@@ -149,7 +149,7 @@ impl CacheDir {
     }
 
     fn compiler_with(&self, baseline: Baseline) -> anyhow::Result<Compiler> {
-        Compiler::new(Engine::on_demand()?, &self.path()?)?.with_baseline(baseline)
+        Compiler::new(Engine::on_demand()?, &self.path()?).with_baseline(baseline)
     }
 
     fn path(&self) -> anyhow::Result<PathBuf> {

@@ -6,6 +6,7 @@ use clap::Args;
 use super::grant_warnings::warnings;
 use super::plugin_file::PluginFile;
 use super::{dns_label, print};
+use crate::author::progress;
 use crate::kube::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
 use crate::plugin::manifest::{Manifest, Source};
@@ -68,7 +69,7 @@ impl Pack {
         let plugin = self.plugin.open().await?;
         let manifest = plugin.manifest(self.allow_http);
         for warning in warnings(&manifest.grants) {
-            eprintln!("warning: {warning}");
+            progress::show(&format!("warning: {warning}"));
         }
         // A pulled component must fit as well, for the host keeps it in chunks.
         let chunks = chunks::split(&plugin.component)?;

@@ -80,8 +80,8 @@ impl Replay {
             let (program, digest) = match &given {
                 Some(given) => given.clone(),
                 None => {
-                    let program = compiler.cached(digest).with_context(missing)??;
-                    (program, digest.clone())
+                    let program = compiler.cached(digest).await?.with_context(missing)?;
+                    (program.into(), digest.clone())
                 }
             };
             passes.push(replay(&program, digest, number, recording).await);

@@ -13,9 +13,11 @@ pub mod metadata;
 pub mod names;
 pub mod protected;
 pub mod quota;
+pub mod retry_after;
 pub mod selection;
 pub mod shard;
 pub mod tenant;
+pub mod tls;
 pub mod trigger;
 
 pub use cache::{

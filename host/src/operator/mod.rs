@@ -1,6 +1,7 @@
 //! The operator's process. It connects to the cluster, elects a leader, runs the plugins and shuts
 //! down.
 
+mod address_space;
 mod election;
 mod endpoints;
 mod metrics;
@@ -8,6 +9,7 @@ mod metrics;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -30,14 +32,12 @@ use crate::kube::cache::Scope;
 use crate::kube::client::kubeconfig;
 use crate::kube::client::throttle::Rate;
 use crate::kube::{Api, Cache, CacheLimits, EventRecorder, Fence, Key, Quotas, Shard};
-use crate::plugin::compile::compiler::{Baseline, Compiler, MAX_CONCURRENT_DESCRIBES};
 use crate::plugin::load::Loader;
 use crate::plugin::registry::{Registry, Standby};
+use crate::reconcile::Queue;
 use crate::reconcile::process_state::{Clusters, Shared};
-use crate::reconcile::{Capacity, Queue};
-use crate::sandbox::Engine;
-use crate::util::Size;
 use crate::util::metrics::register;
+use crate::util::{Size, vital};
 
 /// Running passes get this long to end at shutdown, which is well within a Pod's 30 seconds.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -88,17 +88,11 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     // A review changes nothing, so a standby may ask for one too.
     let reviewer = connect(Fence::open())?;
     let _servers = options.endpoints.serve(&health, reviewer).await?;
-    let capacity = Capacity::of_host(options.slots.into(), options.memory_budget);
-    let engine = Engine::pooled((capacity.most_passes() + MAX_CONCURRENT_DESCRIBES).try_into()?);
-    let engine = engine.context("cannot set aside address space for --slots")?;
+    let (compiler, capacity) = address_space::reserve(&options)?;
     let fence = match options.election {
         Some(_) => Fence::closed(),
         None => Fence::open(),
     };
-    let mut compiler = Compiler::new(engine, &options.cache_dir)?;
-    if options.prefers_baseline {
-        compiler = compiler.with_baseline(Baseline::Preferred)?;
-    }
     let host = Host {
         loader: Arc::new(Loader::new(compiler, capacity, fence.clone())),
         options: &options,
@@ -151,15 +145,18 @@ impl Host<'_> {
         let loader = Arc::clone(&self.loader);
         let shard = self.options.shard.clone();
         let namespace = &self.options.plugin_namespace;
-        Standby::run(cache, loader, shard, namespace, || self.health.set_loaded()).await;
+        let lacking = Arc::clone(&self.health.lacking);
+        let on_ready = || self.health.set_loaded();
+        Standby::run(cache, loader, shard, namespace, lacking, on_ready).await;
     }
 
     /// Runs the plugins until the host is told to stop. Says whether all their passes ended.
     async fn lead(&self, api: Api) -> bool {
+        self.health.is_leading.store(true, Relaxed);
         let api = api.throttled(self.options.rate);
         let clusters = Clusters::new(self.cache(api.clone()));
         let (recorder, sending) = EventRecorder::new(api);
-        let sending = tokio::spawn(sending);
+        let sending = tokio::spawn(vital::watch("the sender of events", sending));
         let histories = Arc::<Histories>::default();
         let shared = Shared {
             stop: self.stop.clone(),
@@ -218,8 +215,8 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-        tracing::info!("stopping");
         on_signal.cancel();
+        tracing::info!("stopping");
     });
     Ok(stop)
 }

@@ -1,5 +1,7 @@
 //! Why a revision of a plugin does not run.
 
+use std::time::Duration;
+
 use crate::capi::Cause;
 use crate::kube::{CallError, Code};
 
@@ -50,6 +52,8 @@ pub enum Retry {
     /// The cause may go away, but each try is costly.
     Seldom,
     Soon,
+    /// A server has said how long to wait.
+    After(Duration),
 }
 
 impl Reason {

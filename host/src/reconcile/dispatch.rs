@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::queue::{Next, Priority, Queue};
 use crate::kube::cache::Change;
 use crate::kube::{Key, Observer, Subscriptions, Tracker, Trigger, tenant};
+use crate::util::vital;
 
 pub trait Reconciler: Send + Sync + 'static {
     /// What is remembered of a subject between its passes.
@@ -73,18 +74,27 @@ pub async fn dispatch<R: Reconciler>(
 ) -> Vec<R::ObjectState> {
     let mut idle: HashMap<Key, SubjectEntry<R::ObjectState>> = HashMap::new();
     let mut lanes = BTreeSet::new();
+    let mut running = HashMap::new();
     let mut passes = JoinSet::new();
     loop {
         tokio::select! {
             biased;
-            Some(ended) = passes.join_next() => {
-                // A pass catches its own panics, so this is the runtime shutting down.
-                let Ok((key, lane, entry, next)): Result<(Key, usize, _, Next), _> = ended else { break };
+            Some(ended) = passes.join_next_with_id() => {
+                let (task, entry, next) = match ended {
+                    Ok((task, (entry, next))) => (task, Some(entry), next),
+                    Err(error) => {
+                        // A pass catches its own panics, so this is the code around it, or a
+                        // runtime that shuts down.
+                        if error.is_panic() || !stop.is_cancelled() {
+                            vital::report("a controller");
+                        }
+                        (error.id(), None, Next::RETRY)
+                    }
+                };
+                let (key, lane) = running.remove(&task).expect("each task is noted as it starts");
                 lanes.remove(&lane);
                 queue.finish(&key, next);
-                if !next.gone {
-                    idle.insert(key, entry);
-                }
+                idle.extend(entry.filter(|_| !next.gone).map(|entry| (key, entry)));
             }
             () = stop.cancelled(), if passes.is_empty() => break,
             key = queue.pop(|| reconciler.concurrency()), if !stop.is_cancelled() => {
@@ -97,12 +107,12 @@ pub async fn dispatch<R: Reconciler>(
                     subscriptions: Subscriptions::default(),
                     trigger: queue.trigger(&key),
                 });
-                let reconciler = Arc::clone(&reconciler);
+                let (reconciler, subject) = (Arc::clone(&reconciler), key.clone());
                 let pass = tenant::scope(Arc::clone(&key.namespace), async move {
-                    let next = run(&*reconciler, &key, lane, &mut entry).await;
-                    (key, lane, entry, next)
+                    let next = run(&*reconciler, &subject, lane, &mut entry).await;
+                    (entry, next)
                 });
-                passes.spawn_on(pass, &runtime);
+                running.insert(passes.spawn_on(pass, &runtime).id(), (key, lane));
             }
         }
     }
@@ -132,4 +142,51 @@ async fn run<R: Reconciler>(
     subscriptions.renew(tracker, next.failed, &entry.trigger);
     reconciler.subscribed(key, subscriptions);
     next
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    /// Panics after its first pass, and stops the controller after its second.
+    #[derive(Default)]
+    struct Faulty {
+        passes: AtomicUsize,
+        stop: CancellationToken,
+    }
+
+    impl Reconciler for Faulty {
+        type ObjectState = ();
+
+        fn concurrency(&self) -> usize {
+            1
+        }
+
+        async fn reconcile(&self, _: ReconcileRequest<'_, ()>) -> Next {
+            Next::IDLE
+        }
+
+        fn subscribed(&self, _: &Key, _: &Subscriptions) {
+            assert_ne!(self.passes.fetch_add(1, Relaxed), 0, "a bug");
+            self.stop.cancel();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_task_that_dies_is_reported_and_its_subject_gets_another_pass() {
+        let queue = Queue::new(None, Arc::default());
+        queue.push(&Key::new("a", "b"), Priority::Change);
+        let faulty = Arc::new(Faulty::default());
+        dispatch(
+            queue,
+            Arc::clone(&faulty),
+            Handle::current(),
+            faulty.stop.clone(),
+        )
+        .await;
+        assert_eq!(faulty.passes.load(Relaxed), 2);
+        assert!(vital::failure().is_some());
+    }
 }

@@ -1,7 +1,6 @@
 //! Configures Wasmtime, in the same way for the compiler's process and for the host.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
 use std::time::Duration;
 
 use wasmtime::component::{Component, HasSelf, Linker};
@@ -23,6 +22,9 @@ const MAX_TABLE_ELEMENTS: usize = 200_000;
 const MAX_RESIDENT_MEMORY: usize = 512 * 1024;
 const MAX_RESIDENT_TABLE: usize = 64 * 1024;
 
+/// An instance reserves 8 GiB of address space. The rest of the host is left as much as these take.
+const SPARE_INSTANCES: u32 = 4;
+
 pub struct Engine {
     pub(super) linker: Linker<Guest>,
     config: Config,
@@ -37,25 +39,12 @@ impl Engine {
     /// An engine that reserves address space for `instances` concurrent instances of the largest
     /// allowed component.
     pub fn pooled(instances: u32) -> anyhow::Result<Self> {
-        let mut pool = PoolingAllocationConfig::new();
-        pool.total_component_instances(instances)
-            .total_stacks(instances)
-            .max_core_instances_per_component(MAX_CORE_INSTANCES)
-            .total_core_instances(instances * MAX_CORE_INSTANCES)
-            .max_memories_per_component(MAX_MEMORIES)
-            .total_memories(instances * MAX_MEMORIES)
-            .max_tables_per_component(MAX_TABLES)
-            .max_tables_per_module(MAX_TABLES)
-            .total_tables(instances * MAX_TABLES)
-            .table_elements(MAX_TABLE_ELEMENTS);
-        // Where Linux can say which pages an instance wrote to, resetting those is cheaper
-        // than having the next instance fault them in again.
-        if PoolingAllocationConfig::is_pagemap_scan_available() {
-            pool.pagemap_scan(Enabled::Yes)
-                .linear_memory_keep_resident(MAX_RESIDENT_MEMORY)
-                .table_keep_resident(MAX_RESIDENT_TABLE);
-        }
-        Self::new(config().allocation_strategy(pool))
+        Self::new(&pooled_config(instances))
+    }
+
+    /// Says whether the process has the address space for a pool of `instances`, with some to spare.
+    pub fn has_room_for(instances: u32) -> bool {
+        wasmtime::Engine::new(&pooled_config(instances + SPARE_INSTANCES)).is_ok()
     }
 
     /// An engine like this one for the code of the baseline compiler, Winch. It compiles several
@@ -94,15 +83,16 @@ impl Engine {
         hasher.finish()
     }
 
-    /// Maps a file of native code.
+    /// Copies native code into executable memory. Mapping its file instead would fail on a `noexec`
+    /// mount, and crash the host if the file changed.
     ///
     /// # Safety
     ///
-    /// The file must hold the output of [`precompile`], and never change.
+    /// `code` must be the output of [`precompile`].
     #[expect(unsafe_code, reason = "Wasmtime cannot check compiled code")]
-    pub unsafe fn map(&self, path: &Path) -> anyhow::Result<Component> {
+    pub unsafe fn load(&self, code: &[u8]) -> anyhow::Result<Component> {
         // SAFETY: the caller's promise is the one that Wasmtime asks for.
-        Ok(unsafe { Component::deserialize_file(self.linker.engine(), path) }?)
+        Ok(unsafe { Component::deserialize(self.linker.engine(), code) }?)
     }
 }
 
@@ -118,5 +108,29 @@ pub fn precompile(component: &[u8], is_baseline: bool) -> anyhow::Result<Vec<u8>
 fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true);
+    config
+}
+
+fn pooled_config(instances: u32) -> Config {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances)
+        .total_stacks(instances)
+        .max_core_instances_per_component(MAX_CORE_INSTANCES)
+        .total_core_instances(instances * MAX_CORE_INSTANCES)
+        .max_memories_per_component(MAX_MEMORIES)
+        .total_memories(instances * MAX_MEMORIES)
+        .max_tables_per_component(MAX_TABLES)
+        .max_tables_per_module(MAX_TABLES)
+        .total_tables(instances * MAX_TABLES)
+        .table_elements(MAX_TABLE_ELEMENTS);
+    // Where Linux can say which pages an instance wrote to, resetting those is cheaper
+    // than having the next instance fault them in again.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes)
+            .linear_memory_keep_resident(MAX_RESIDENT_MEMORY)
+            .table_keep_resident(MAX_RESIDENT_TABLE);
+    }
+    let mut config = config();
+    config.allocation_strategy(pool);
     config
 }

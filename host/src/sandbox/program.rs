@@ -69,7 +69,6 @@ impl<H> RunResult<H> {
     }
 }
 
-#[derive(Clone)]
 pub struct Program(PluginPre<Guest>);
 
 impl Program {

@@ -13,6 +13,7 @@ pub mod metrics;
 pub mod redact;
 pub mod text;
 pub mod units;
+pub mod vital;
 pub mod weak_list;
 pub mod weak_map;
 pub mod yaml;

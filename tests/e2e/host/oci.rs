@@ -7,10 +7,6 @@ use capwasm_testbed::registry::{PASSWORD, Registry, Setup, USER};
 
 use super::{guest, world::*};
 
-fn tiny(version: &str) -> Plugin {
-    Plugin::from_bytes("tiny", &guest::tiny(version, ""))
-}
-
 /// The plugin as it is packed for this reference, with the pull Secret `login`.
 fn packed_from(registry: &Registry, reference: &str, plugin: Plugin) -> Plugin {
     plugin
@@ -37,12 +33,6 @@ async fn world(registry: &Registry, probe: Plugin) -> World {
 async fn edit_source(w: &World, name: &str, patch: Value) {
     let edit = |manifest: &mut Value| json_patch::merge(&mut manifest["source"]["oci"], &patch);
     w.edit_manifest(name, edit).await;
-}
-
-async fn assert_tiny_serves(w: &World, subject: &str) {
-    w.create(SECOND_PROBE, subject, json!({})).await;
-    w.wait(SECOND_PROBE, subject, |probe| probe.holds("Ready"))
-        .await;
 }
 
 async fn assert_no_credentials_leak(w: &World, others: &[&str]) {
@@ -82,7 +72,7 @@ async fn a_plugin_pushed_by_oras_runs_and_plain_http_must_be_enabled() {
     w.wait_unready("tiny", "PullFailed", &["plain HTTP"]).await;
     edit_source(&w, "tiny", json!({"plainHttp": true})).await;
     w.bed.wait_running("tiny", &digest).await;
-    assert_tiny_serves(&w, "p").await;
+    assert_tiny_serves(&w.bed).await;
     w.add_plugin(&second.pack_option("--plain-http")).await;
 
     edit_source(&w, "tiny", json!({"reference": reference})).await;
@@ -246,14 +236,14 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
     w.host.kill();
     let _cache = w.replace_host("tiny").await;
     w.bed.wait_running("tiny", &digest).await;
-    assert_tiny_serves(&w, "restarted").await;
+    assert_tiny_serves(&w.bed).await;
 
     let wanted = w.bed.install(&next).await;
     w.host.kill();
     let _cache = w.replace_host("tiny").await;
     let status = w.wait_unready("tiny", "PullFailed", &["refused"]).await;
     assert_eq!(status.text("/status/digest"), digest);
-    assert_tiny_serves(&w, "last-good").await;
+    assert_tiny_serves(&w.bed).await;
 
     registry.restart().await;
     w.bed.wait_running("tiny", &wanted).await;

@@ -9,10 +9,6 @@ use capwasm_testbed::tools;
 
 use super::{guest, world::*};
 
-fn tiny() -> Plugin {
-    Plugin::from_bytes("tiny", &guest::tiny("1", ""))
-}
-
 #[tokio::test]
 async fn oras_pulls_what_is_pushed_and_finds_the_wasm_layout() {
     let registry = Registry::start(Setup::Password).await;
@@ -64,7 +60,7 @@ async fn oras_pulls_what_is_pushed_and_finds_the_wasm_layout() {
 #[tokio::test]
 async fn push_logs_in_as_docker_and_oras_would() {
     let push = async |registry: &Registry| {
-        let plugin = tiny();
+        let plugin = tiny("1");
         let mut command = registry.push_command(&plugin, "tiny:1");
         command.arg(registry.flag()).env("PATH", registry.file(""));
         process::output(command, "")
@@ -141,7 +137,7 @@ async fn a_push_that_cannot_succeed_says_why() {
             "{said}"
         );
     };
-    let tiny = tiny();
+    let tiny = tiny("1");
     let ca = secure.flag();
     for (flags, word) in [
         (&[][..], "custom CA"),
@@ -196,7 +192,7 @@ async fn only_the_registry_may_name_a_token_service_and_redirects_are_limited() 
     };
     let push = async |registry: &Listener<FixedReply>| {
         let mut push = tools::capwasm().unwrap();
-        let plugin = tiny();
+        let plugin = tiny("1");
         push.arg("push")
             .arg(plugin.file())
             .arg(format!("{}/tiny", registry.address()));

@@ -244,11 +244,7 @@ fn make_certificates(client: Option<&Certificate>) -> Result<Tls> {
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
     let key = KeyPair::generate()?;
     let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &ca)?;
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum algorithms, which loopback can spare"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier = match client {
         Some(client) => {
             let mut roots = RootCertStore::empty();

@@ -235,6 +235,20 @@ pub fn report(subject: &Object) -> Value {
     serde_json::from_str(subject.text("/status/report")).unwrap_or_default()
 }
 
+/// A plugin that compiles in moments.
+pub fn tiny(version: &str) -> Plugin {
+    Plugin::from_bytes("tiny", &super::guest::tiny(version, ""))
+}
+
+/// Waits until [`tiny`] has given a new object a pass.
+pub async fn assert_tiny_serves(bed: &Bed) {
+    let name = format!("p{}", fastrand::u32(..));
+    bed.api.create(SECOND_PROBE, &name, json!({})).await;
+    bed.api
+        .wait(SECOND_PROBE, &name, |it| it.holds("Ready"))
+        .await;
+}
+
 /// The probe, with this description.
 pub fn probe(description: Value) -> Plugin {
     Plugin::built("probe").set("description", &description.to_string())

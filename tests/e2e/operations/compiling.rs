@@ -1,10 +1,6 @@
 //! What the status and `/readyz` say while a component is being compiled.
 
-use crate::host::{guest, world::*};
-
-fn tiny(version: &str) -> Plugin {
-    Plugin::from_bytes("tiny", &guest::tiny(version, ""))
-}
+use super::*;
 
 #[tokio::test]
 async fn a_compilation_shows_in_the_status_while_the_running_revision_serves() {
@@ -39,10 +35,7 @@ async fn a_compilation_shows_in_the_status_while_the_running_revision_serves() {
         ],
         [&first, &second]
     );
-    bed.api.create(SECOND_PROBE, "p", json!({})).await;
-    bed.api
-        .wait(SECOND_PROBE, "p", |probe| probe.holds("Ready"))
-        .await;
+    assert_tiny_serves(&bed).await;
     drop(held);
     bed.wait_running("tiny", &second).await;
 

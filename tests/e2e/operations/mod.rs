@@ -1,15 +1,18 @@
 //! Operating the host: leader election, shards, rollouts, rivals and site files.
 
 mod canary;
+mod code_cache;
 mod compiling;
 mod contract_labels;
 mod deployment;
 mod election;
 mod grant_removal;
+mod restarts;
 mod rivals;
 mod rollback;
 mod shards;
 mod site;
+mod surroundings;
 
 use crate::host::world::*;
 

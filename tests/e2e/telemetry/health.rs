@@ -72,6 +72,45 @@ async fn a_standby_is_ready_and_says_that_it_does_not_lead() {
 }
 
 #[tokio::test]
+async fn a_standby_is_ready_only_while_it_can_load_what_the_leader_runs() {
+    let (w, _) = observed(&["--leader-elect"]).await;
+    w.system().create(SECRET, "keys", secret("first")).await;
+    let token = json!({"secretRef": {"name": "keys", "key": "value"}});
+    w.configure(json!({"settings": {"token": token}})).await;
+    let is_recorded = |it: &Object| it["data"].to_string().contains("secretRef");
+    eventually("the last good revision", async || {
+        let records = w.system().list(CONFIG_MAP).await;
+        let mut others = records.iter().filter(|it| it.name() != "probe-site");
+        others
+            .any(is_recorded)
+            .then_some(())
+            .ok_or("none yet".into())
+    })
+    .await;
+    // A plugin that the leader cannot run either does not count.
+    w.bed
+        .write_site("tiny", "settings: {a: {secretRef: {name: absent, key: b}}}")
+        .await;
+    w.bed.install(&tiny("1")).await;
+    w.wait_unready("tiny", "MissingSecret", &[]).await;
+    w.system().delete(SECRET, "keys").await;
+
+    let standby = w.bed.host().arg(HEALTH).arg("--leader-elect").start().await;
+    let health = standby.endpoint("health").await;
+    eventually("the standby to load", async || {
+        let (status, text) = health.get("/readyz", None).await;
+        assert_eq!(status, 503);
+        text.contains("that the leader runs")
+            .then_some(())
+            .ok_or(text)
+    })
+    .await;
+    assert!(standby.log().contains("Secret keys does not exist"));
+    w.system().create(SECRET, "keys", secret("first")).await;
+    health.wait_status("/readyz", None, 200).await;
+}
+
+#[tokio::test]
 async fn a_leader_does_not_count_as_one_while_it_cannot_renew() {
     let (w, diagnostics) = observed(&[
         "--leader-elect",

@@ -107,11 +107,7 @@ impl ApiServer {
 }
 
 fn tls_config(options: &Options) -> Result<ServerConfig> {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum algorithms, which loopback can spare"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let certificate = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes());
     let mut roots = RootCertStore::empty();
     roots.add(certificate(options.client_ca_pem)?)?;

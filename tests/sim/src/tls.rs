@@ -6,7 +6,7 @@ use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
-use rustls::{ServerConfig, crypto::ring, pki_types::PrivatePkcs8KeyDer};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use tokio_rustls::TlsAcceptor;
 
 pub struct Tls {
@@ -34,11 +34,7 @@ impl Tls {
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let serving = serving.signed_by(&key, &ca)?;
 
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum algorithms, which loopback can spare"
-        )]
-        let provider = ring::default_provider();
+        let provider = aws_lc_rs::default_provider();
         let config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

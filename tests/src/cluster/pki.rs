@@ -35,11 +35,7 @@ impl Pki {
     /// Returns a TLS configuration with the API server's certificate, for a proxy in front of it.
     pub fn server_config(&self) -> Result<ServerConfig> {
         let key = PrivatePkcs8KeyDer::from(self.serving_key.serialize_der());
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum algorithms, which loopback can spare"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         Ok(ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -7,16 +7,16 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use aws_lc_rs::{
+    rand::SystemRandom,
+    signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
+};
 use base64::prelude::*;
 use bytes::Bytes;
 use capwasm_sim::{Listener, Service};
 use http::{Method, Request, Response, StatusCode, header::AUTHORIZATION};
 use parking_lot::Mutex;
-use ring::{
-    rand::SystemRandom,
-    signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
-};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, pem::PemObject};
 use serde_json::{Value, json};
 
@@ -36,11 +36,9 @@ impl Services {
     pub async fn start(folder: &Path) -> Result<Self> {
         let key = PrivatePkcs8KeyDer::from_pem_file(folder.join("serving.key"))?;
         let algorithm = &ECDSA_P256_SHA256_FIXED_SIGNING;
-        let random = SystemRandom::new();
         let tokens = Tokens {
             certificate: CertificateDer::from_pem_file(folder.join("serving.crt"))?,
-            key: EcdsaKeyPair::from_pkcs8(algorithm, key.secret_pkcs8_der(), &random)
-                .map_err(|error| anyhow!("{error}"))?,
+            key: EcdsaKeyPair::from_pkcs8(algorithm, key.secret_pkcs8_der())?,
         };
         let store = Arc::new(Storage {
             root: folder.into(),

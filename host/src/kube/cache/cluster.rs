@@ -25,6 +25,7 @@ use crate::kube::{
     Account, CallResult, Charge, Code, Key, Operator, Quota, Resource, Selection, Shard, Window,
     tenant,
 };
+use crate::util::vital;
 
 /// A store that nobody has used for this long stops watching.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -130,7 +131,7 @@ impl Cache {
             let upkeep = upkeep(Weak::clone(cache));
             let restoring = restore_left_out(Weak::clone(cache));
             let tasks = futures::future::join3(upkeep, restoring, api.clone().probe());
-            let upkeep = runtime.spawn(async { _ = tasks.await });
+            let upkeep = runtime.spawn(vital::watch("the upkeep of a cache", tasks));
             Self {
                 api,
                 discovery: Arc::default(),
@@ -248,7 +249,7 @@ impl Cache {
         let fields = name.map(by_name);
         let watch =
             async move { watch::maintain(&api, &discovery, &store, fields.as_deref()).await };
-        AbortOnDropHandle::new(self.runtime.spawn(watch))
+        AbortOnDropHandle::new(self.runtime.spawn(vital::watch("a watch", watch)))
     }
 
     /// Returns the running stores that hold `key`, in any version of its kind.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{AsyncBufReadExt, AsyncReadExt, Stream, TryStreamExt, stream};
-use http::{Method, Uri};
+use http::header::RETRY_AFTER;
+use http::{Method, Response, Uri};
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::connect::capture_connection;
 use kube::client::Body;
@@ -18,9 +19,11 @@ use super::metrics::RequestMetrics;
 use super::reply::{check_is_api_server, refusal_in};
 pub use super::reply::{decode, never_left, refusal};
 pub use super::request::Request;
+use super::request::Target;
 use super::throttle::{Rate, Throttle};
 use super::transport;
 use crate::kube::error::{CallError, CallResult, Code, root_cause};
+use crate::kube::retry_after::{self, Pauses};
 use crate::kube::{Account, Charge, Fence};
 use crate::util::Size;
 use crate::util::metrics::register;
@@ -50,6 +53,7 @@ pub struct Api {
     /// No write is sent while the fence is closed.
     pub fence: Fence,
     throttle: Option<Arc<Throttle>>,
+    pauses: Arc<Pauses<Target>>,
     requests: Arc<RequestMetrics>,
 }
 
@@ -84,6 +88,7 @@ impl Api {
             breaker,
             fence,
             throttle: None,
+            pauses: Arc::default(),
             requests,
         })
     }
@@ -127,7 +132,7 @@ impl Api {
         }
     }
 
-    /// Sends a request once, and returns the body of a successful reply. A write that fails with
+    /// Sends a request, and returns the body of a successful reply. A write that fails with
     /// `NotSent` has had no effect. One that fails with `UnknownOutcome` may have had one.
     pub async fn send(&self, request: Request) -> CallResult<Bytes> {
         self.check().await?;
@@ -154,6 +159,8 @@ impl Api {
         &self,
         request: Request,
     ) -> CallResult<impl Stream<Item = CallResult<Vec<u8>>> + use<>> {
+        let target = request.target();
+        self.pauses.sit_out(&target, self.deadline() / 2).await?;
         let request = request.build()?.map(Into::into);
         let max_size = self.max_object_size();
         let mut answer = None;
@@ -165,8 +172,7 @@ impl Api {
             if status.is_success() {
                 return Ok(response.into_body());
             }
-            let body = self.read_body(response.into_body(), max_size).await?;
-            Err(refusal_in(status, &body, false))
+            Err(self.read_refusal(response, target).await)
         };
         let opened = timeout(self.deadline(), opening).await;
         self.requests.count(Method::GET, answer);
@@ -191,6 +197,21 @@ impl Api {
                 Some((Ok(line), (reader, account)))
             },
         ))
+    }
+
+    /// The status counts even if the body is cut short.
+    async fn read_refusal(&self, response: Response<Body>, target: Target) -> CallError {
+        let (head, body) = response.into_parts();
+        let is_write = target.0 != Method::GET;
+        let header = head
+            .headers
+            .get(RETRY_AFTER)
+            .and_then(|it| it.to_str().ok());
+        if let Some(delay) = retry_after::delay(head.status.as_u16(), header) {
+            self.pauses.begin(target, delay);
+        }
+        let body = self.read_body(body, self.max_object_size()).await;
+        refusal_in(head.status, &body.unwrap_or_default(), is_write)
     }
 
     async fn read_body(&self, mut body: Body, max_size: Size) -> CallResult<Bytes> {
@@ -230,23 +251,34 @@ impl Api {
         }
     }
 
-    /// Waits for the rate limit, and returns what is left of the request's deadline. The wait
-    /// comes out of that, as callers count on a write being decided by then.
-    async fn wait_for_rate_limit(&self, request: &Request) -> CallResult<Duration> {
+    /// Sends a request, and again while the API server refuses it with a pause that is short enough.
+    /// Waiting comes out of the request's deadline, as callers count on a write being decided by
+    /// then, and may take half of it.
+    async fn exchange(&self, request: Request) -> CallResult<Bytes> {
         let deadline = request.deadline.unwrap_or(self.deadline());
         let began = Instant::now();
-        let Some(throttle) = &self.throttle else {
-            return Ok(deadline);
-        };
-        let max_wait = deadline / 2;
-        if timeout(max_wait, throttle.acquire()).await.is_err() {
-            let message = format!("the host's rate limit held the request up for {max_wait:.0?}");
-            return Err(Code::NotSent.because(message));
+        let max_wait = || (deadline / 2).saturating_sub(began.elapsed());
+        let target = request.target();
+        loop {
+            self.pauses.sit_out(&target, max_wait()).await?;
+            if let Some(throttle) = &self.throttle
+                && timeout(max_wait(), throttle.acquire()).await.is_err()
+            {
+                let wait = deadline / 2;
+                let message = format!("the host's rate limit held the request up for {wait:.0?}");
+                return Err(Code::NotSent.because(message));
+            }
+            let time_left = deadline.saturating_sub(began.elapsed());
+            let result = self.exchange_once(request.clone(), time_left).await;
+            let is_busy = matches!(&result, Err(error) if matches!(error.status, Some(429 | 503)));
+            let is_pause_short = |pause: Duration| !pause.is_zero() && pause <= max_wait();
+            if !is_busy || !is_pause_short(self.pauses.remaining(&target)) {
+                return result;
+            }
         }
-        Ok(deadline.saturating_sub(began.elapsed()))
     }
 
-    async fn exchange(&self, request: Request) -> CallResult<Bytes> {
+    async fn exchange_once(&self, request: Request, mut deadline: Duration) -> CallResult<Bytes> {
         let is_write = request.method != Method::GET;
         // A write that may have reached the API server has an unknown outcome.
         let failure = |was_sent: bool, message: String| {
@@ -256,7 +288,6 @@ impl Api {
                 Code::NotSent.because(message)
             }
         };
-        let mut deadline = self.wait_for_rate_limit(&request).await?;
         if is_write {
             // The API server then gives up on it before another host can begin.
             deadline = deadline.min(self.fence.check()?);
@@ -265,6 +296,7 @@ impl Api {
         let method = request.method.clone();
         let mut answer = None;
         let is_page = request.is_page;
+        let target = request.target();
         let mut request = request.build()?.map(Into::into);
         let connection = capture_connection(&mut request);
         let exchange = async {
@@ -273,16 +305,17 @@ impl Api {
                 response.map_err(|error| failure(!never_left(&error), root_cause(&error)))?;
             let status = response.status();
             answer = Some(status.as_u16());
-            let max_size = if is_page && status.is_success() {
+            if !status.is_success() {
+                return Err(self.read_refusal(response, target).await);
+            }
+            let max_size = if is_page {
                 MAX_REPLY_SIZE
             } else {
                 self.max_object_size()
             };
             match self.read_body(response.into_body(), max_size).await {
-                Ok(body) if status.is_success() => Ok(body),
-                Ok(body) => Err(refusal_in(status, &body, is_write)),
                 Err(error) if is_write => Err(Code::UnknownOutcome.because(error.message)),
-                Err(error) => Err(error),
+                result => result,
             }
         };
         let result = timeout(deadline, exchange).await;
@@ -312,6 +345,9 @@ fn charge_reply(bytes: usize, max_size: Size, charge: &mut Charge) -> CallResult
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
     use super::*;
     use crate::kube::quota::Quota;
 
@@ -337,5 +373,43 @@ mod tests {
             let result = api.send(write.within(Duration::from_millis(500))).await;
             assert_eq!(result.unwrap_err().code, code, "{scheme}");
         }
+    }
+
+    /// Returns a client of a server that answers with these heads, one for each connection.
+    async fn answering(heads: &'static [&str]) -> Api {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            for head in heads {
+                let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+                let mut request = (&mut socket).lines();
+                while request.next_line().await.unwrap() != Some(String::new()) {}
+                let reply = format!("HTTP/1.1 {head}\r\n\r\n");
+                socket.write_all(reply.as_bytes()).await.unwrap();
+            }
+        });
+        Api::management(kube::Config::new(url.parse().unwrap()), Fence::open()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_request_is_sent_again_after_a_short_pause_and_not_without_one() {
+        let api = answering(&["429 Busy\r\nRetry-After: 1", "200 OK", "429 Busy"]).await;
+        let write = Request::write(Method::POST, "/a".into(), &());
+        let began = Instant::now();
+        api.send(write.clone()).await.unwrap();
+        assert!(began.elapsed() >= Duration::from_secs(1));
+        assert_eq!(api.send(write).await.unwrap_err().status, Some(429));
+    }
+
+    #[tokio::test]
+    async fn a_long_pause_after_a_watch_holds_back_its_list_and_nothing_else() {
+        let api = answering(&["429 Busy\r\nRetry-After: 600", "200 OK"]).await;
+        let watch = || api.lines(Request::get("/a").with("watch", true));
+        assert_eq!(watch().await.err().unwrap().status, Some(429));
+        let listed = api.send(Request::get("/a")).await;
+        for error in [watch().await.err(), listed.err()] {
+            assert!(error.unwrap().message.contains("has asked for a pause"));
+        }
+        api.send(Request::get("/b")).await.unwrap();
     }
 }

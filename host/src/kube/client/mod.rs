@@ -11,5 +11,6 @@ mod request;
 pub mod resource;
 pub mod throttle;
 mod transport;
+mod trust;
 
 pub const USER_AGENT: &str = concat!("capwasm/", env!("CARGO_PKG_VERSION"));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use serde::Serialize;
@@ -10,13 +11,16 @@ use crate::kube::error::{CallResult, Code};
 
 const JSON: &str = "application/json";
 
+pub(super) type Target = (Method, String);
+
+#[derive(Clone)]
 pub struct Request {
     pub(super) method: Method,
     path: String,
     query: Vec<(&'static str, String)>,
     accept: &'static str,
     content_type: &'static str,
-    body: Vec<u8>,
+    body: Bytes,
     pub(super) deadline: Option<Duration>,
     pub(super) is_page: bool,
 }
@@ -29,7 +33,7 @@ impl Request {
             query: Vec::new(),
             accept: JSON,
             content_type: JSON,
-            body: Vec::new(),
+            body: Bytes::new(),
             deadline: None,
             is_page: false,
         }
@@ -44,7 +48,9 @@ impl Request {
         Self {
             method,
             content_type,
-            body: serde_json::to_vec(body).expect("an object has string keys only"),
+            body: serde_json::to_vec(body)
+                .expect("an object has string keys only")
+                .into(),
             ..Self::get(path)
         }
     }
@@ -84,7 +90,12 @@ impl Request {
         self
     }
 
-    pub(super) fn build(self) -> CallResult<http::Request<Vec<u8>>> {
+    /// Returns what a pause applies to. A list and its watch have the same target.
+    pub(super) fn target(&self) -> Target {
+        (self.method.clone(), self.path.clone())
+    }
+
+    pub(super) fn build(self) -> CallResult<http::Request<Bytes>> {
         let mut query = form_urlencoded::Serializer::new(String::new());
         let query = query.extend_pairs(self.query).finish();
         let request = http::Request::builder()

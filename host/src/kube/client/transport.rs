@@ -5,19 +5,22 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use http::{Method, Request};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{HttpConnector, dns::Name};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
+use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder};
 
 use super::address_guard::AddressPolicy;
+use super::trust::tls_config;
 use crate::kube::{Fence, dns, tenant};
 
-/// The client retries no request, since a create that did commit would come back as AlreadyExists.
+/// This client retries no request, since a create that did commit would come back as AlreadyExists.
 pub fn client(
     config: &kube::Config,
     fence: &Fence,
@@ -39,12 +42,19 @@ pub fn client(
             Ok::<_, BoxError>(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)))
         }
     });
+    let tls_config = tls_config(config)?;
     let pool = |fence: &Fence| {
         let mut tcp = HttpConnector::new_with_resolver(resolver.clone());
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        let tls = HttpsConnectorBuilder::new().with_tls_config(tls_config.clone());
+        let mut tls = tls.https_or_http();
+        if let Some(name) = config.tls_server_name.clone() {
+            let name = ServerName::try_from(name).context("its tls-server-name is no name")?;
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
         // The fence is below TLS, because TLS may buffer bytes and send them later.
-        let tls = config.rustls_https_connector_with_connector(fence.around(tcp))?;
+        let tls = tls.enable_http1().wrap_connector(fence.around(tcp));
         let mut connector = TimeoutConnector::new(tls);
         connector.set_connect_timeout(config.connect_timeout);
         let mut pool = Client::builder(TokioExecutor::new());

@@ -90,7 +90,7 @@ struct Job {
 }
 
 struct Sent {
-    count: u32,
+    count: i32,
     at: Instant,
 }
 
@@ -148,33 +148,32 @@ impl Job {
     }
 
     async fn send(&self, api: &Api, sent: &mut FairLru<Arc<str>, Sent>) -> CallResult<()> {
-        let events = Resource::of::<corev1::Event>();
         let key = self.key();
         if let Some(earlier) = sent.get(&key.namespace, &key.name) {
             earlier.count = earlier.count.saturating_add(1);
             if earlier.at.elapsed() < self.repeat.min_interval() {
                 return Ok(());
             }
-            earlier.at = Instant::now();
-            let patch = json!({"count": earlier.count, "lastTimestamp": timestamp()});
-            let path = events.object_path(&key, None);
-            let patched = api.send(Request::write(Method::PATCH, path, &patch)).await;
-            if if_found(patched)?.is_some() {
+            if renew(api, &key, Some(earlier.count)).await?.is_some() {
+                earlier.at = Instant::now();
                 return Ok(());
             }
         }
-        let path = events.collection_path(key.namespace());
+        let path = Resource::of::<corev1::Event>().collection_path(key.namespace());
         let create = Request::write(Method::POST, path, &self.body(&key));
-        match api.send(create).await {
-            Err(error) if !error.is_conflict() => return Err(error),
-            _ => {}
-        }
-        let first = Sent {
-            count: 1,
-            at: Instant::now(),
+        let count = match api.send(create).await {
+            Ok(_) => 1,
+            // It is from before a restart, and may be about to expire. Its count rises with the
+            // next repeat.
+            Err(error) if error.is_conflict() => match renew(api, &key, None).await? {
+                Some(stored) => stored.count.unwrap_or(1).saturating_add(1),
+                None => return Ok(()),
+            },
+            Err(error) => return Err(error),
         };
+        let at = Instant::now();
         let size = key.name.len();
-        sent.insert(&key.namespace, key.name, first, size);
+        sent.insert(&key.namespace, key.name, Sent { count, at }, size);
         Ok(())
     }
 
@@ -219,4 +218,14 @@ impl Job {
             ..corev1::Event::default()
         }
     }
+}
+
+/// Gives an event another hour to live, and returns it unless it has expired.
+async fn renew(api: &Api, key: &Key, count: Option<i32>) -> CallResult<Option<corev1::Event>> {
+    let mut patch = json!({"lastTimestamp": timestamp()});
+    if let Some(count) = count {
+        patch["count"] = count.into();
+    }
+    let path = Resource::of::<corev1::Event>().object_path(key, None);
+    if_found(api.json(Request::write(Method::PATCH, path, &patch)).await)
 }

@@ -4,20 +4,22 @@ mod access;
 mod address;
 mod server;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 use http::request::Parts;
 use http::{Method, StatusCode};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::access::Guard;
 pub use self::address::Address;
 use self::server::{Reply, Routes, plain};
-use crate::kube::Api;
-use crate::util::metrics;
+use crate::kube::{Api, Key};
+use crate::util::{metrics, vital};
 
 pub struct Endpoints {
     pub health: Address,
@@ -53,32 +55,57 @@ impl Endpoints {
 
 pub(super) struct Health {
     is_loaded: AtomicBool,
+    pub is_leading: AtomicBool,
+    /// The plugins that the leader runs, and that this host could not load as a standby.
+    pub lacking: Arc<Mutex<BTreeSet<Key>>>,
     stop: CancellationToken,
 }
 
 impl Health {
     pub fn new(stop: CancellationToken) -> Arc<Self> {
-        let is_loaded = AtomicBool::new(false);
-        Arc::new(Self { is_loaded, stop })
+        Arc::new(Self {
+            is_loaded: AtomicBool::new(false),
+            is_leading: AtomicBool::new(false),
+            lacking: Arc::default(),
+            stop,
+        })
     }
 
-    /// Readiness is permanent, so a standby stays ready when it becomes the leader.
+    /// This is permanent, so a standby stays ready when it becomes the leader.
     pub fn set_loaded(&self) {
         self.is_loaded.store(true, Relaxed);
         tracing::info!("every plugin has been loaded or refused");
+    }
+
+    fn why_unready(&self) -> Option<&'static str> {
+        if self.stop.is_cancelled() {
+            Some("stopping")
+        } else if !self.is_loaded.load(Relaxed) {
+            Some("loading plugins")
+        } else if !self.is_leading.load(Relaxed) && !self.lacking.lock().is_empty() {
+            Some("a plugin that the leader runs does not load here; see the log")
+        } else {
+            None
+        }
     }
 }
 
 impl Routes for Health {
     async fn answer(&self, request: &Parts) -> Reply {
-        let unready = |why| plain(StatusCode::SERVICE_UNAVAILABLE, why);
-        match request.uri.path() {
-            "/readyz" if self.stop.is_cancelled() => unready("stopping"),
-            "/readyz" if !self.is_loaded.load(Relaxed) => unready("loading plugins"),
-            "/readyz" | "/healthz" => plain(StatusCode::OK, "ok"),
-            _ => plain(StatusCode::NOT_FOUND, "there are /healthz and /readyz"),
+        let problem = match request.uri.path() {
+            "/healthz" => failure(),
+            "/readyz" => failure().or_else(|| self.why_unready().map(Into::into)),
+            _ => return plain(StatusCode::NOT_FOUND, "there are /healthz and /readyz"),
+        };
+        match problem {
+            Some(problem) => plain(StatusCode::SERVICE_UNAVAILABLE, &problem),
+            None => plain(StatusCode::OK, "ok"),
         }
     }
+}
+
+fn failure() -> Option<String> {
+    vital::failure().map(|task| format!("{task} has failed"))
 }
 
 struct Diagnostics;
@@ -91,6 +118,22 @@ impl Routes for Diagnostics {
                 Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
             },
             _ => plain(StatusCode::NOT_FOUND, "there is GET /metrics"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_host_with_a_failed_task_is_neither_ready_nor_healthy() {
+        let health = Health::new(CancellationToken::new());
+        health.set_loaded();
+        vital::watch("a watch", async { panic!("a bug") }).await;
+        for path in ["/readyz", "/healthz"] {
+            let (request, ()) = http::Request::get(path).body(()).unwrap().into_parts();
+            assert_eq!(health.answer(&request).await.status(), 503, "{path}");
         }
     }
 }

@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::reconcile::http::tls;
+use crate::kube::tls;
 
 /// A further connection closes the oldest, so that idle connections cannot keep a probe out.
 const MAX_CONNECTIONS: usize = 128;

@@ -3,7 +3,6 @@
 //! A hostile or huge component can then exhaust only the child, and the memory that
 //! compiling takes goes back to the system.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -12,9 +11,10 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::{Mutex, Semaphore};
+use tokio::task::spawn_blocking;
 
 use super::code_cache::CodeCache;
 use super::memory_limit::CompilerMemory;
@@ -33,8 +33,6 @@ const MAX_WORKER_THREADS: usize = 4;
 
 /// There are two, so that one slow `describe` keeps no other plugin waiting.
 pub const MAX_CONCURRENT_DESCRIBES: usize = 2;
-/// This is what a pipe holds.
-const COPY_BUFFER_SIZE: usize = 64 * 1024;
 
 /// How much use is made of Wasmtime's baseline compiler.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,8 +44,10 @@ pub enum Baseline {
 }
 
 pub struct Compiler {
-    optimized: CodeCache,
-    baseline: Option<(CodeCache, Baseline)>,
+    optimized: Arc<CodeCache>,
+    baseline: Option<(Arc<CodeCache>, Baseline)>,
+    /// Revisions with the same component share one copy of its code.
+    in_use: WeakMap<Digest, Program>,
     compiling: Semaphore,
     describing: Semaphore,
     /// Loads of one component wait for each other, so that it is compiled once.
@@ -56,53 +56,55 @@ pub struct Compiler {
 
 impl Compiler {
     /// Returns a compiler that always optimizes, and keeps its results below `directory`.
-    pub fn new(engine: Engine, directory: &Path) -> anyhow::Result<Self> {
-        Ok(Self {
-            optimized: CodeCache::optimized(engine, directory)?,
+    pub fn new(engine: Engine, directory: &Path) -> Self {
+        Self {
+            optimized: CodeCache::optimized(engine, directory).into(),
             baseline: None,
+            in_use: WeakMap::default(),
             compiling: Semaphore::new(CompilerMemory::detect().workers),
             describing: Semaphore::new(MAX_CONCURRENT_DESCRIBES),
             locks_by_digest: WeakMap::default(),
-        })
+        }
     }
 
     pub fn with_baseline(mut self, usage: Baseline) -> anyhow::Result<Self> {
-        self.baseline = self.optimized.baseline()?.map(|cache| (cache, usage));
+        self.baseline = self
+            .optimized
+            .baseline()?
+            .map(|cache| (cache.into(), usage));
         Ok(self)
     }
 
-    fn caches(&self) -> impl Iterator<Item = &CodeCache> {
+    fn caches(&self) -> impl Iterator<Item = &Arc<CodeCache>> {
         let baseline = self.baseline.iter().map(|(cache, _)| cache);
         [&self.optimized].into_iter().chain(baseline)
     }
 
     /// Whether [`Self::load`] is likely to need no compilation.
     pub fn is_cached(&self, digest: &Digest) -> bool {
-        self.caches().any(|cache| cache.has(digest))
+        self.in_use.get(digest).is_some() || self.caches().any(|cache| cache.has(digest))
     }
 
     /// Compiles `component` unless it is cached. The caller must have verified `digest`.
-    pub async fn load(&self, component: &[u8], digest: &Digest) -> LoadResult<Program> {
+    pub async fn load(&self, component: &[u8], digest: &Digest) -> LoadResult<Arc<Program>> {
         let locks = &self.locks_by_digest;
         let lock = locks.get_or_create(digest.clone(), Arc::default);
         let _guard = lock.lock().await;
-        if let Some(cached) = self.cached(digest) {
-            return cached;
+        if let Some(program) = self.in_use.get(digest) {
+            return Ok(program);
         }
-        if let Some((cache, Baseline::Preferred)) = &self.baseline
-            && self.compile(component, digest, cache).await.is_ok()
-            && let Ok(loaded) = cache.load(digest)
-        {
-            return loaded;
-        }
-        self.compile(component, digest, &self.optimized).await?;
-        let loaded = self.optimized.load(digest);
-        loaded.map_err(|error| Reason::CompilationFailed.because(one_line(&error)))?
+        let program = match self.cached(digest).await? {
+            Some(program) => program,
+            None => self.compile(component, digest).await?,
+        };
+        Ok(self.in_use.get_or_create(digest.clone(), || program.into()))
     }
 
     /// Returns `None` if the component has to be compiled.
-    pub fn cached(&self, digest: &Digest) -> Option<LoadResult<Program>> {
-        self.caches().find_map(|cache| cache.load(digest).ok())
+    pub async fn cached(&self, digest: &Digest) -> LoadResult<Option<Program>> {
+        let (caches, digest) = (Vec::from_iter(self.caches().cloned()), digest.clone());
+        let load = move || caches.iter().find_map(|cache| cache.load(&digest));
+        spawn_blocking(load).await?.transpose()
     }
 
     pub async fn describe(&self, program: &Program, settings: &str) -> LoadResult<Description> {
@@ -117,18 +119,27 @@ impl Compiler {
         }
     }
 
-    async fn compile(
+    async fn compile(&self, component: &[u8], digest: &Digest) -> LoadResult<Program> {
+        if let Some((cache, Baseline::Preferred)) = &self.baseline {
+            match self.compile_into(cache, component, digest).await {
+                Err(error) if error.reason == Reason::CompilationFailed => {}
+                result => return result,
+            }
+        }
+        self.compile_into(&self.optimized, component, digest).await
+    }
+
+    async fn compile_into(
         &self,
+        cache: &Arc<CodeCache>,
         component: &[u8],
         digest: &Digest,
-        cache: &CodeCache,
-    ) -> LoadResult<()> {
+    ) -> LoadResult<Program> {
         let _permit = self.compiling.acquire().await;
         let failed = |message: String| Reason::CompilationFailed.because(message);
         let unavailable =
             |error: io::Error| Reason::Unavailable.because(format!("compiling: {error}"));
-        let file = cache.new_file().map_err(unavailable)?;
-        let worker = run_worker(component, cache.is_baseline, file.as_file());
+        let worker = run_worker(component, cache.is_baseline);
         let output = tokio::time::timeout(COMPILE_TIMEOUT, worker).await;
         let output = output.map_err(|_| {
             failed(format!("compiling took more than {COMPILE_TIMEOUT:?}")).retry_seldom()
@@ -147,17 +158,12 @@ impl Compiler {
                 .retry_seldom(),
             });
         }
-        cache.store(digest, file).await.map_err(unavailable)
+        let (cache, digest) = (Arc::clone(cache), digest.clone());
+        spawn_blocking(move || cache.add(&digest, &output.stdout)).await?
     }
 }
 
-/// The code goes straight to `file`, so that the host's memory does not grow with it.
-async fn run_worker(
-    component: &[u8],
-    is_baseline: bool,
-    file: &File,
-) -> io::Result<std::process::Output> {
-    let mut file = tokio::fs::File::from_std(file.try_clone()?);
+async fn run_worker(component: &[u8], is_baseline: bool) -> io::Result<std::process::Output> {
     let threads = available_parallelism().map_or(1, |cores| MAX_WORKER_THREADS.min(cores.get()));
     // This still names the running binary after an upgrade has replaced its file.
     let binary = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
@@ -174,11 +180,7 @@ async fn run_worker(
     // If the worker dies early, its exit status says more than the broken pipe.
     _ = input.write_all(component).await;
     drop(input);
-    let code = worker.stdout.take().expect("it is piped");
-    let mut code = BufReader::with_capacity(COPY_BUFFER_SIZE, code);
-    let copying = tokio::io::copy_buf(&mut code, &mut file);
-    let (_, output) = tokio::try_join!(copying, worker.wait_with_output())?;
-    Ok(output)
+    worker.wait_with_output().await
 }
 
 /// Runs in the child process: it reads a component from stdin, and writes native code to stdout.

@@ -207,6 +207,7 @@ async fn run(
     let delay = match retry {
         Some(Retry::Soon) => RETRY_SOON_DELAY,
         Some(Retry::Seldom) => RETRY_SELDOM_DELAY,
+        Some(Retry::After(delay)) => delay,
         Some(Retry::Never) | None => return,
     };
     tokio::time::sleep(delay).await;

@@ -17,12 +17,13 @@ use super::client::{self, Repository, Transport};
 use super::login::{DockerConfig, Login};
 use super::reference::Pinned;
 use crate::kube::{Resource, Trigger};
-use crate::plugin::error::{LoadError, LoadResult, Reason};
+use crate::plugin::error::{LoadResult, Reason, Retry};
 use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::source::chunks::{self, Chunk};
 use crate::plugin::source::last_good;
 use crate::reconcile::queue::backoff;
 use crate::util::Digest;
+use crate::util::vital;
 
 const SECRET_KEY: &str = ".dockerconfigjson";
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -107,10 +108,11 @@ impl Pull {
                 let pulling = Reason::Pulling.because(format!("pulling {reference}"));
                 let outcome = Arc::new(Mutex::new(Err(pulling.clone())));
                 let work = wanted.clone().run(Arc::clone(&outcome), trigger.clone());
+                let work = vital::watch("a pull", work).in_current_span();
                 *self = Self::Running {
                     inputs: wanted,
                     outcome,
-                    _task: AbortOnDropHandle::new(tokio::spawn(work.in_current_span())),
+                    _task: AbortOnDropHandle::new(tokio::spawn(work)),
                 };
                 Err(pulling)
             }
@@ -123,17 +125,20 @@ impl PullInputs {
     async fn run(self, outcome: Arc<Mutex<Outcome>>, trigger: Trigger) {
         for failures in 0..=u32::MAX {
             let result = self.try_once().await;
-            let is_transient = result.as_ref().is_err_and(LoadError::is_transient);
+            let retry = result.as_ref().err().map(|error| error.retry);
             *outcome.lock() = result.map_err(|error| {
                 let from = self.source.reference.reference();
                 let message = format!("pulling {}/{}: {error}", from.registry, from.repository);
                 error.reason.because(message)
             });
             trigger.fire();
-            if !is_transient {
-                return;
-            }
-            tokio::time::sleep(backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY, failures)).await;
+            let usual = backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY, failures);
+            let delay = match retry {
+                None | Some(Retry::Never) => return,
+                Some(Retry::After(pause)) => pause.max(usual),
+                Some(Retry::Soon | Retry::Seldom) => usual,
+            };
+            tokio::time::sleep(delay).await;
         }
     }
 

@@ -22,6 +22,7 @@ use crate::plugin::source::last_good;
 use crate::plugin::status::{self, PluginMetrics, ignored_site_files, wasm_plugin};
 use crate::reconcile::queue::{Next, backoff};
 use crate::util::clock::since_epoch;
+use crate::util::vital;
 
 /// This is short, since a ClusterRole that is applied with its plugin is aggregated in moments.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -79,7 +80,10 @@ impl Plugin {
             polls: 0,
             warnings: Vec::new(),
             metrics: PluginMetrics::of(&store.plugin.name),
-            _watching_grants: AbortOnDropHandle::new(tokio::spawn(watching)),
+            _watching_grants: AbortOnDropHandle::new(tokio::spawn(vital::watch(
+                "the check of grants",
+                watching,
+            ))),
         })
     }
 

@@ -1,26 +1,29 @@
 //! Keeps every revision compiled that this host would need as the leader. It writes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::CONCURRENCY;
 use super::informer::PluginInformer;
-use crate::kube::{Cache, CallResult, Shard, Trigger};
+use crate::kube::{Cache, CallResult, Key, Shard, Trigger};
 use crate::plugin::error::{LoadError, LoadResult};
 use crate::plugin::load::{Load, Loader, Polled};
 use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rollout::Role;
 use crate::plugin::source::config_maps::PluginConfigMaps;
 use crate::plugin::source::last_good;
+use crate::plugin::status::wasm_plugin;
 use crate::reconcile::dispatch::dispatch;
 use crate::reconcile::queue::Next;
 use crate::reconcile::{ReconcileRequest, Reconciler};
+use crate::util::Digest;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -29,16 +32,22 @@ pub struct Standby {
     loader: Arc<Loader>,
     shard: Shard,
     informer: Arc<PluginInformer>,
+    lacking: Arc<Mutex<BTreeSet<Key>>>,
 }
+
+/// How far the load of a component has come, for each of a plugin's revisions.
+type Results = Vec<(Digest, LoadResult<Polled>)>;
 
 impl Standby {
     /// Runs until it is dropped. It calls `on_ready` once every revision that was there at the
-    /// start has loaded or failed to.
+    /// start has loaded or failed to, and keeps in `lacking` the plugins that only the leader can
+    /// run.
     pub async fn run(
         cache: Arc<Cache>,
         loader: Arc<Loader>,
         shard: Shard,
         namespace: &Arc<str>,
+        lacking: Arc<Mutex<BTreeSet<Key>>>,
         on_ready: impl FnOnce(),
     ) {
         let informer = PluginInformer::new(&cache, namespace);
@@ -47,6 +56,7 @@ impl Standby {
             informer: Arc::clone(&informer),
             loader,
             shard,
+            lacking,
         });
         let queue = Arc::clone(&informer.queue);
         let ready = async {
@@ -63,7 +73,7 @@ impl Standby {
         store: &mut PluginStore<'_>,
         loads: &mut BTreeMap<Role, Load>,
         trigger: &Trigger,
-    ) -> CallResult<Option<Vec<LoadResult<Polled>>>> {
+    ) -> CallResult<Option<Results>> {
         let Some(config_maps) = PluginConfigMaps::read(store).await? else {
             return Ok(None);
         };
@@ -78,7 +88,11 @@ impl Standby {
             let load = loads.entry(role).or_insert_with(new_load);
             match config_map.map(|it| (it.name_any(), config_maps.manifest(it))) {
                 Some((name, Ok(manifest))) => {
-                    results.push(load.poll_manifest(store, &name, manifest, None).await);
+                    let digest = manifest.digest.clone();
+                    results.push((
+                        digest,
+                        load.poll_manifest(store, &name, manifest, None).await,
+                    ));
                 }
                 _ => load.cancel(),
             }
@@ -89,11 +103,45 @@ impl Standby {
         ] {
             let load = loads.entry(role).or_insert_with(new_load);
             match stored {
-                Some(stored) => results.push(load.poll_stored(store, stored).await),
+                Some(stored) => {
+                    let digest = stored.manifest.digest.clone();
+                    results.push((digest, load.poll_stored(store, stored).await));
+                }
                 None => load.cancel(),
             }
         }
+        self.compare_with_leader(store, &results).await?;
         Ok(Some(results))
+    }
+
+    /// Notes whether a component that the leader runs has failed to load here.
+    async fn compare_with_leader(
+        &self,
+        store: &mut PluginStore<'_>,
+        results: &Results,
+    ) -> CallResult<()> {
+        let of_leader = wasm_plugin::find(store).await?.unwrap_or_default();
+        let status = &of_leader["status"];
+        let running = [&status["digest"], &status["canary"]["digest"]];
+        let failure = results.iter().find_map(|(digest, result)| {
+            let is_running = running.iter().any(|it| **it == digest.to_string());
+            let is_elsewhere = results
+                .iter()
+                .any(|(other, it)| other == digest && it.is_ok());
+            result
+                .as_ref()
+                .err()
+                .filter(|_| is_running && !is_elsewhere)
+        });
+        let mut lacking = self.lacking.lock();
+        match failure {
+            Some(error) if lacking.insert(store.plugin.clone()) => {
+                tracing::warn!(%error, "this host is not ready, as it cannot run what the leader runs");
+            }
+            Some(_) => {}
+            None => _ = lacking.remove(store.plugin),
+        }
+        Ok(())
     }
 }
 
@@ -115,15 +163,18 @@ impl Reconciler for Standby {
         let polling = self.poll_loads(&mut store, request.state, request.trigger);
         let (results, mut next) = match polling.instrument(span).await {
             Ok(Some(results)) => (results, Next::IDLE),
-            Ok(None) => (Vec::new(), Next::GONE),
+            Ok(None) => {
+                self.lacking.lock().remove(request.key);
+                (Vec::new(), Next::GONE)
+            }
             Err(_) => (Vec::new(), Next::RETRY),
         };
-        let is_pending = |it: &Result<_, _>| matches!(it, Ok(Polled::Pending { .. }));
+        let is_pending = |(_, it): &(_, Result<_, _>)| matches!(it, Ok(Polled::Pending { .. }));
         if !results.iter().any(is_pending) {
             self.informer.note_outcome(request.key);
         }
         // The leader reports why a revision does not load.
-        let mut errors = results.iter().filter_map(|it| it.as_ref().err());
+        let mut errors = results.iter().filter_map(|(_, it)| it.as_ref().err());
         if errors.any(LoadError::is_transient) {
             next.after = Some(RETRY_INTERVAL);
         }

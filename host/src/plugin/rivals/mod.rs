@@ -20,6 +20,7 @@ use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::loaded_revision::Revision;
 use crate::reconcile::RivalCheck;
 use crate::sandbox::Rival;
+use crate::util::vital;
 
 /// Watches the Leases of a plugin's rivals, and decides when one has stopped.
 pub struct RivalWatcher {
@@ -29,27 +30,28 @@ pub struct RivalWatcher {
     watches: BTreeMap<Rival, (NamedWatch, Arc<LeaseObserver>)>,
     /// Whether the last check could read the Leases that seemed to have expired.
     confirmation: CallResult<()>,
-    _tasks: [AbortOnDropHandle<()>; 2],
+    _task: AbortOnDropHandle<()>,
 }
 
 impl RivalWatcher {
     /// `trigger` fires whenever [`Self::check`] may have another result.
     pub fn new(cache: &Arc<Cache>, trigger: &Trigger) -> Self {
         let rivals = Arc::new(ActiveRivals::new(trigger.clone()));
-        let reporting = tokio::spawn({
+        let reporting = {
             let rivals = Arc::clone(&rivals);
             let trigger = trigger.clone();
             async move { rivals.watches.report_changes(trigger).await }
-        });
+        };
         let filter = Arc::new(LeaseFilter::new(cache, &rivals));
-        let checking = tokio::spawn(Arc::clone(&filter).run());
+        let tasks = futures::future::join(reporting, Arc::clone(&filter).run());
+        let task = tokio::spawn(vital::watch("the check for rivals", tasks));
         Self {
             cache: Arc::clone(cache),
             active: rivals,
             filter,
             watches: BTreeMap::new(),
             confirmation: Ok(()),
-            _tasks: [reporting, checking].map(AbortOnDropHandle::new),
+            _task: AbortOnDropHandle::new(task),
         }
     }
 

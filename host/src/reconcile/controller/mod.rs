@@ -21,6 +21,7 @@ use super::{Next, ObjectState, Pass, PassOptions, Priority, Queue, Shared};
 use crate::capi::Binding;
 use crate::kube::cache::Store;
 use crate::kube::{Key, Subscriptions};
+use crate::util::vital;
 
 /// The part of a controller that other code can look at while it runs.
 pub struct RunningController {
@@ -113,7 +114,7 @@ pub struct Controller {
     store: Arc<Store>,
     arrivals: Arc<QueueNewObjects>,
     stop: DropGuard,
-    task: JoinHandle<Vec<ObjectState>>,
+    task: JoinHandle<()>,
 }
 
 impl Controller {
@@ -148,7 +149,7 @@ impl Controller {
             store,
             arrivals,
             stop: stop.drop_guard(),
-            task: tokio::spawn(passes),
+            task: tokio::spawn(vital::watch("a controller", passes)),
         }
     }
 

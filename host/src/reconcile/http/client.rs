@@ -281,14 +281,21 @@ async fn exchange(
     })?;
     pool.client_auth.note_answer();
     let (head, body) = response.into_parts();
-    let body = Limited::new(body, body_limit.0).collect().await;
-    let body = body.map_err(|error| {
-        if error.is::<LengthLimitError>() {
-            Code::TooLarge.because(format!("the reply is past limits.bodySize, {body_limit}"))
-        } else {
-            Code::UnknownOutcome.because(root_cause(&*error))
+    let mut frames = Limited::new(body, body_limit.0);
+    let mut body = Vec::new();
+    while let Some(frame) = frames.frame().await {
+        match frame {
+            Ok(frame) => body.extend_from_slice(&frame.into_data().unwrap_or_default()),
+            Err(error) if error.is::<LengthLimitError>() => {
+                let message = format!("the reply is past limits.bodySize, {body_limit}");
+                return Err(Code::TooLarge.because(message).into());
+            }
+            // An error's status is the answer, however its body ends. Proxmox VE before 8.4 sends
+            // some with neither a length nor TLS's `close_notify`.
+            Err(_) if head.status.as_u16() >= 400 => break,
+            Err(error) => return Err(Code::UnknownOutcome.because(root_cause(&*error)).into()),
         }
-    })?;
+    }
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     let headers = head.headers.iter();
     let headers = headers.map(|(name, value)| (name.to_string(), text(value.as_bytes())));
@@ -300,7 +307,7 @@ async fn exchange(
             None => head.status.canonical_reason().unwrap_or_default().into(),
         },
         headers: headers.collect(),
-        body: body.to_bytes().into(),
+        body,
     })
 }
 

@@ -26,7 +26,7 @@ pub struct Revision {
     pub description: Description,
     pub environment: Arc<Environment>,
     pub repeated_failures: RepeatedFailures,
-    program: Program,
+    program: Arc<Program>,
     pub share: Share,
 }
 
@@ -35,7 +35,7 @@ impl Revision {
         plugin: Arc<str>,
         digest: Digest,
         failure_limit: Option<usize>,
-        (program, description): (Program, Description),
+        (program, description): (Arc<Program>, Description),
         environment: Environment,
         host: &Arc<Capacity>,
     ) -> Arc<Self> {

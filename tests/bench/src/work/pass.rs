@@ -65,10 +65,11 @@ pub async fn record(bed: &Bed, kind: Kind, name: &str) -> Result<Recording> {
 
 /// Returns the microseconds of a pass, with the engine configured as in a host.
 pub async fn in_wasm(recording: &Recording) -> Result<f64> {
-    let compiler = Compiler::new(Engine::pooled(1)?, &tools::compile_cache()?)?;
+    let compiler = Compiler::new(Engine::pooled(1)?, &tools::compile_cache()?);
     let program = compiler
         .cached(&recording.digest)
-        .context("the plugin is not compiled")??;
+        .await?
+        .context("the plugin is not compiled")?;
     let exchanges = Arc::<[_]>::from(&recording.exchanges[recording.prelude..]);
     time(async || {
         let host = Answers {

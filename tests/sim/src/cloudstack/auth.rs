@@ -1,9 +1,9 @@
 //! Authenticates a call by its signature, and checks that the signature has not expired.
 
+use aws_lc_rs::hmac;
 use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use ring::hmac;
 
 use super::{
     Account, Cloud, Options, Role, User,

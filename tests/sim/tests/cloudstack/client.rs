@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, ops::Deref, time::Duration};
 
+use aws_lc_rs::hmac;
 use base64::prelude::*;
 pub use capwasm_sim::{
     Calls, Outcome,
     cloudstack::{world::*, *},
 };
-use ring::hmac;
 pub use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

@@ -159,8 +159,7 @@ impl Sim {
         roots
             .add(CertificateDer::from_pem_slice(self.ca_pem().as_bytes()).unwrap())
             .unwrap();
-        #[allow(deprecated, reason = "the simulator has no other algorithms")]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         let config = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .unwrap()

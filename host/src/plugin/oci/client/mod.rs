@@ -12,10 +12,10 @@ use serde_json::Value;
 use url::Url;
 
 pub use self::transport::Transport;
-use self::transport::{Authorization, Request, headers};
+use self::transport::{Authorization, Request};
 use super::login::Login;
 use super::reference::Reference;
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadError, Reason, Retry};
 use crate::reconcile::http::tls::Trust;
 use crate::sandbox::HttpResponse;
 use crate::util::text::shorten;
@@ -24,6 +24,9 @@ use crate::util::{Digest, Redactor, Size};
 /// A blob gets the time that it takes at [`MIN_BYTES_PER_SECOND`] on top of this.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MIN_BYTES_PER_SECOND: usize = 100 * 1024;
+/// A registry that asks for a longer pause, or more often, fails the request.
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSES: usize = 3;
 
 /// An error's message holds no credentials. Its reason is `PullDenied` if others might help.
 type Result<T, E = LoadError> = std::result::Result<T, E>;
@@ -133,19 +136,35 @@ impl Repository {
         self.check_status(what, response)
     }
 
-    /// Sends the request, and once more after a challenge, as when a token has expired.
+    /// Sends the request, and again after each short pause that a server asks for.
     async fn send(&mut self, request: Request<'_>) -> Result<HttpResponse> {
+        for _ in 0..MAX_PAUSES {
+            match self.exchange(&request).await {
+                Err(LoadError {
+                    retry: Retry::After(pause),
+                    ..
+                }) if pause <= MAX_PAUSE => {
+                    tokio::time::sleep(pause).await;
+                }
+                result => return result,
+            }
+        }
+        self.exchange(&request).await
+    }
+
+    /// Sends the request, and once more after a challenge, as when a token has expired.
+    async fn exchange(&mut self, request: &Request<'_>) -> Result<HttpResponse> {
         let known_size = request.body.len() + request.expected.0;
         let time =
             REQUEST_TIMEOUT + Duration::from_secs((known_size / MIN_BYTES_PER_SECOND) as u64);
         let exchange = async {
             let authorization = self.authorization.as_ref();
-            let response = self.transport.send(&request, authorization).await?;
+            let response = self.transport.send(request, authorization).await?;
             if response.status != 401 || !self.authorize(&response).await? {
                 return Ok(response);
             }
             let authorization = self.authorization.as_ref();
-            self.transport.send(&request, authorization).await
+            self.transport.send(request, authorization).await
         };
         let answer = tokio::time::timeout(time, exchange).await;
         answer.map_err(|_| failed(format!("no whole answer came within {time:?}")))?
@@ -154,7 +173,8 @@ impl Repository {
     /// Answers a challenge, with a password or with a token from the token service. Returns
     /// whether there is anything new to try the request with.
     async fn authorize(&mut self, response: &HttpResponse) -> Result<bool> {
-        let challenges: Vec<_> = headers(response, "www-authenticate")
+        let challenges: Vec<_> = response
+            .header("www-authenticate")
             .flat_map(|header| ChallengeParser::new(header).map_while(|parsed| parsed.ok()))
             .collect();
         let offered = |scheme| {
@@ -241,6 +261,8 @@ impl Repository {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
 
     use super::*;
 
@@ -261,5 +283,34 @@ mod tests {
         assert_eq!(error.reason, Reason::PullDenied);
         let message = error.message;
         assert!(message.contains("403 ([secret] is wrong!") && message.len() < 300);
+    }
+
+    #[tokio::test]
+    async fn a_short_pause_is_sat_out_and_a_long_one_becomes_the_time_of_the_next_try() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let reference = format!("{}/b", listener.local_addr().unwrap());
+        let reference: Reference = reference.parse().unwrap();
+        let transport = Transport::new(reference.url(true), None);
+        let mut repository = Repository::new(&reference, transport, None, "pull");
+        tokio::spawn(async move {
+            for seconds in [1, 900] {
+                let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+                let mut request = (&mut socket).lines();
+                while request.next_line().await.unwrap() != Some(String::new()) {}
+                let reply = format!("HTTP/1.1 429 Busy\r\nRetry-After: {seconds}\r\n\r\n");
+                socket.write_all(reply.as_bytes()).await.unwrap();
+            }
+        });
+        let began = std::time::Instant::now();
+        let error = repository
+            .blob(&Digest::of(b""), Size(0))
+            .await
+            .unwrap_err();
+        assert_eq!(
+            error.retry,
+            Retry::After(Duration::from_secs(900)),
+            "{error}"
+        );
+        assert!(began.elapsed() >= Duration::from_secs(1));
     }
 }

@@ -9,7 +9,7 @@ use url::{Host, Url};
 use super::{Result, failed};
 use crate::kube::client::USER_AGENT;
 use crate::kube::{CallError, Code, Fence};
-use crate::plugin::error::LoadError;
+use crate::plugin::error::{LoadError, Retry};
 use crate::reconcile::http::client::{HttpClient, Prepared, SendError};
 use crate::sandbox::{HttpRequest, HttpResponse};
 use crate::util::Size;
@@ -87,6 +87,15 @@ impl Transport {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let mut response = self.exchange(request, &url, authorization).await?;
+            if let Some(pause) = response.retry_after() {
+                let (origin, status) = (url.origin().ascii_serialization(), response.status);
+                return Err(LoadError {
+                    retry: Retry::After(pause),
+                    ..failed(format!(
+                        "{origin} is busy ({status}), and asks for a pause of {pause:.0?}"
+                    ))
+                });
+            }
             let is_redirect = matches!(response.status, 301..=303 | 307 | 308);
             if is_redirect && matches!(request.method, "GET" | "HEAD") {
                 url = location(&url, &response)?;
@@ -167,14 +176,10 @@ fn check_destination(registry: &Url, url: &Url, addresses: &[IpAddr]) -> Result<
     }
 }
 
-pub fn headers<'a>(response: &'a HttpResponse, name: &'a str) -> impl Iterator<Item = &'a str> {
-    let named = response.headers.iter().filter(move |(key, _)| key == name);
-    named.map(|(_, value)| value.as_str())
-}
-
 /// Where the answer to a request for `url` points.
 pub fn location(url: &Url, response: &HttpResponse) -> Result<Url> {
-    headers(response, "location")
+    response
+        .header("location")
         .find_map(|location| url.join(location).ok())
         .ok_or_else(|| failed(format!("an answer of {} has no Location", response.status)))
 }

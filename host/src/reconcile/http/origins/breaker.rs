@@ -20,6 +20,7 @@ use crate::kube::{Fence, Registration, Trigger, tenant};
 use crate::reconcile::http::client::connector;
 use crate::reconcile::http::tls::{self, TlsOptions};
 use crate::sandbox::Origin;
+use crate::util::vital;
 
 /// The time from the start of one probe to that of the next. It doubles while they fail.
 const MIN_PROBE_INTERVAL: Duration = Duration::from_millis(500);
@@ -104,7 +105,8 @@ impl Breaker {
     }
 
     pub fn request_probe(&self) {
-        let start = || tokio::spawn(Arc::clone(&self.state).probe_on_request());
+        let probes = || Arc::clone(&self.state).probe_on_request();
+        let start = || tokio::spawn(vital::watch("the probe of an origin", probes()));
         self.probing.get_or_init(|| AbortOnDropHandle::new(start()));
         self.state.probe_requested.notify_one();
     }

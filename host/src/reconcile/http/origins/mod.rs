@@ -20,13 +20,16 @@ use tokio::time::timeout;
 use self::breaker::{Breaker, Server};
 use super::client::{HttpClient, Prepared};
 use crate::kube::cache::Awaited;
+use crate::kube::retry_after::Pauses;
 use crate::kube::{CallError, CallResult, Code, Fence, Registration, Trigger, tenant};
-use crate::sandbox::HttpResponse;
+use crate::sandbox::{HttpResponse, Origin};
 use crate::util::{Size, WeakMap};
 
 /// How long a request waits before its origin is probed.
 const PROBE_DELAY: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A request waits this long for a pause to end. It holds its pass's slot meanwhile.
+const MAX_WAIT_FOR_PAUSE: Duration = Duration::from_secs(5);
 /// Each origin that a namespace waits for costs a task, and at times a socket. A subject that needs
 /// one more only backs off.
 const MAX_AWAITED_PER_NAMESPACE: usize = 32;
@@ -40,6 +43,8 @@ pub struct Origins {
     breakers: WeakMap<Server, Breaker>,
     awaited: WeakMap<(Arc<str>, Server), AwaitedOrigin>,
     permits_by_namespace: WeakMap<Arc<str>, Semaphore>,
+    /// A pause holds only for its namespace, since servers limit each account by itself.
+    pauses: Pauses<(Arc<str>, Origin)>,
 }
 
 /// Keeps a breaker alive for the subjects of one namespace.
@@ -75,6 +80,7 @@ impl Origins {
             breakers: WeakMap::default(),
             awaited: WeakMap::default(),
             permits_by_namespace: WeakMap::default(),
+            pauses: Pauses::default(),
         }
     }
 
@@ -88,6 +94,9 @@ impl Origins {
     ) -> CallResult<HttpResponse> {
         // A host that has lost its Lease has no reason to probe the origin.
         self.client.fence.check()?;
+        let sender = (tenant::current(), request.origin.clone());
+        let waited = self.pauses.sit_out(&sender, MAX_WAIT_FOR_PAUSE).await;
+        waited.map_err(|error| error.during(&request.label))?;
         addresses.sort();
         let server = Server {
             origin: request.origin.clone(),
@@ -97,6 +106,9 @@ impl Origins {
         let breaker = self.breakers.get_or_create(server.clone(), create);
         let recoveries = breaker.recoveries();
         let result = self.attempt(&breaker, request, addresses, body_limit).await;
+        if let Some(delay) = result.as_ref().ok().and_then(HttpResponse::retry_after) {
+            self.pauses.begin(sender, delay);
+        }
         if result.as_ref().is_err_and(CallError::is_unanswered)
             && let Some(awaited) = self.await_origin(server, breaker)
         {

@@ -14,6 +14,8 @@ use crate::sandbox::{HttpRequest, Origin};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
 const REPLY: &[u8] = b"HTTP/1.1 401 No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+const BUSY: &[u8] =
+    b"HTTP/1.1 429 No\r\nRetry-After: 600\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn trigger_flag(unanswered: &mut Unanswered) -> TriggerFlag {
@@ -53,7 +55,9 @@ fn serve(listener: TcpListener) -> Arc<Mutex<Vec<String>>> {
                 let target = line.split(' ').nth(1).unwrap_or_default();
                 seen.lock().push(target.into());
                 if target != "/slow" {
-                    _ = stream.write_all(REPLY).await;
+                    _ = stream
+                        .write_all(if target == "/busy" { BUSY } else { REPLY })
+                        .await;
                 }
                 pending::<()>().await;
             });
@@ -191,4 +195,21 @@ async fn a_namespace_waits_for_few_origins_and_none_is_remembered_without_a_wait
     drop(subjects);
     assert_eq!(breaker.strong_count(), 0);
     assert!(!fail("a", &sockets[0].1).await.origins.is_empty());
+}
+
+#[tokio::test]
+async fn a_namespace_sends_nothing_to_an_origin_that_has_asked_it_for_a_pause() {
+    let origins = Origins::new(Fence::open());
+    let (socket, url) = socket();
+    let targets = serve(socket.listen(8).unwrap());
+    let get = async |namespace: &str, path| {
+        let url = format!("{url}{path}");
+        tenant::scope(namespace.into(), get(&origins, &url, LONG_TIMEOUT))
+            .await
+            .0
+    };
+    assert_eq!(get("a", "/busy").await, Ok(429));
+    assert_eq!(get("a", "/held").await, Err(Code::NotSent));
+    assert_eq!(get("b", "/other").await, Ok(401));
+    assert_eq!(*targets.lock(), ["/busy", "/other"]);
 }

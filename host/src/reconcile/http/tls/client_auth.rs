@@ -7,7 +7,8 @@ use rustls::client::ResolvesClientCert;
 use rustls::sign::CertifiedKey;
 use rustls::{AlertDescription, SignatureScheme};
 
-use super::{pem, provider};
+use super::pem;
+use crate::kube::tls::provider;
 use crate::kube::{CallError, CallResult, Code};
 use crate::sandbox::ClientCertificate;
 
@@ -90,8 +91,8 @@ fn load(certificate: &ClientCertificate) -> Result<CertifiedKey, &'static str> {
     let key = pem::private_key(&certificate.key_pem)
         .ok_or("the client key is not a PEM private key in PKCS#8, PKCS#1 or SEC1")?;
     let key = provider().key_provider.load_private_key(key).map_err(|_| {
-        "the client key is damaged, or is not RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, \
-         or Ed25519"
+        "the client key is damaged, or is not RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or \
+         P-521, or Ed25519"
     })?;
     // rustls's own comparison refuses certificates of X.509 version 1, which servers accept and
     // `openssl x509 -req` made by default before OpenSSL 3.2.

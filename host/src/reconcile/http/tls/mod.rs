@@ -5,12 +5,12 @@ mod pem;
 #[cfg(test)]
 pub mod tests;
 mod trust;
+#[cfg(test)]
+mod trust_tests;
 
 use std::error::Error;
 use std::io;
-use std::sync::Arc;
 
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 
 pub use self::client_auth::ClientAuth;
@@ -60,14 +60,6 @@ fn parse_server_name(name: &str) -> CallResult<ServerName<'static>> {
         Code::Invalid
             .because("the server name must be a DNS name or an IP address, with no scheme or port")
     })
-}
-
-#[allow(
-    deprecated,
-    reason = "kube uses ring too; aws-lc would double the TLS code"
-)]
-pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// Returns the TLS error among the causes of `error`, if there is one.

@@ -3,6 +3,7 @@
 //! OpenSSL made the files in `fixtures`, for these tests only. Each has a certificate and its key.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rcgen::{CertificateParams, KeyPair};
@@ -18,7 +19,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use super::*;
-use crate::kube::Fence;
+use crate::kube::client::api::Request;
+use crate::kube::tls::provider;
+use crate::kube::{Api, Fence};
 use crate::reconcile::http::client::{HttpClient, Prepared};
 use crate::util::{Digest, Size};
 
@@ -27,9 +30,9 @@ const RSA_PKCS1: &str = include_str!("fixtures/rsa-pkcs1.pem");
 const VERSION_1: &str = include_str!("fixtures/version-1.pem");
 const SERVER_NAME: &str = "inner.test";
 
-/// A self-signed certificate for [`SERVER_NAME`] alone, with a P-384 key in PKCS#8.
+/// A self-signed certificate for [`SERVER_NAME`] alone, with a P-521 key in PKCS#8.
 fn generate() -> ClientCertificate {
-    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512).unwrap();
     let parameters = CertificateParams::new([SERVER_NAME.into()]).unwrap();
     pair(
         &parameters.self_signed(&key).unwrap().pem(),
@@ -37,7 +40,7 @@ fn generate() -> ClientCertificate {
     )
 }
 
-fn pair(chain_pem: &str, key_pem: &str) -> ClientCertificate {
+pub fn pair(chain_pem: &str, key_pem: &str) -> ClientCertificate {
     ClientCertificate {
         chain_pem: chain_pem.into(),
         key_pem: key_pem.into(),
@@ -82,7 +85,7 @@ impl Server {
         Self::with(&TLS13, generate(), clients).await
     }
 
-    async fn with(
+    pub async fn with(
         version: &'static SupportedProtocolVersion,
         own: ClientCertificate,
         clients: &[&str],
@@ -99,7 +102,7 @@ impl Server {
         };
         let key = pem::private_key(&own.key_pem).unwrap();
         let key = provider().key_provider.load_private_key(key).unwrap();
-        let key = CertifiedKey::new(vec![der(&own.chain_pem)], key);
+        let key = CertifiedKey::new(pem::certificates(&own.chain_pem).unwrap(), key);
         let config = builder
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
@@ -129,7 +132,7 @@ impl Server {
     }
 
     /// Edits [`Self::request`], sends it, and returns the body of the answer.
-    async fn get(&self, edit: impl FnOnce(&mut HttpRequest)) -> CallResult<String> {
+    pub async fn get(&self, edit: impl FnOnce(&mut HttpRequest)) -> CallResult<String> {
         let mut request = self.request();
         edit(&mut request);
         let addresses = vec![Ipv4Addr::LOCALHOST.into()];
@@ -155,8 +158,15 @@ async fn answer(acceptor: TlsAcceptor, socket: TcpStream) -> io::Result<()> {
         .map(|chain| Digest::of(&chain[0]));
     let mut lines = BufReader::new(stream).lines();
     let mut host = String::new();
+    let mut abrupt_reply = None;
     while let Some(line) = lines.next_line().await? {
-        if line.starts_with("host:") {
+        if let Some(rest) = line.strip_prefix("GET /abrupt/") {
+            abrupt_reply = Some(format!("HTTP/1.1 {} Odd\r\n\r\nso far", &rest[..3]));
+        } else if let Some(reply) = abrupt_reply.take_if(|_| line.is_empty()) {
+            // The reply has no length, and the connection ends without `close_notify`.
+            lines.get_mut().write_all(reply.as_bytes()).await?;
+            return lines.get_mut().flush().await;
+        } else if line.starts_with("host:") {
             host = line;
         } else if line.is_empty() {
             let body = format!("name: {name}, {host}, client: {client:?}");
@@ -192,6 +202,32 @@ async fn keys_of_every_format_are_presented_however_their_files_were_saved() {
             assert!(seen.unwrap().contains(&fingerprint(client)));
         }
     }
+}
+
+#[tokio::test]
+async fn an_error_reply_that_ends_abruptly_is_returned_and_a_success_may_have_been_cut_short() {
+    let server = Server::start(&[]).await;
+    let get = async |status: u16| {
+        server
+            .get(|it| it.url += &format!("/abrupt/{status}"))
+            .await
+    };
+    for status in [401, 595] {
+        assert_eq!(get(status).await.unwrap(), "so far");
+    }
+    assert_fails(get(200).await, Code::UnknownOutcome, "close_notify");
+}
+
+#[tokio::test]
+async fn an_api_servers_refusal_that_ends_abruptly_keeps_its_status() {
+    let server = Server::start(&[]).await;
+    let mut config = kube::Config::new(server.url.parse().unwrap());
+    config.accept_invalid_certs = true;
+    let api = Api::management(config, Fence::open()).unwrap();
+    let error = api.send(Request::get("/abrupt/401")).await.unwrap_err();
+    assert_eq!(error.status, Some(401));
+    let error = api.lines(Request::get("/abrupt/403")).await.err().unwrap();
+    assert_eq!(error.status, Some(403));
 }
 
 #[test]

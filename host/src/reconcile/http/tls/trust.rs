@@ -1,26 +1,17 @@
 //! Which certificates a plugin's HTTPS request trusts.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use rustls::client::WantsClientCert;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{
-    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, OtherError,
-    RootCertStore, SignatureScheme,
-};
+use rustls::{CertificateError, ClientConfig, ConfigBuilder, Error, OtherError};
 
-use super::{pem, provider};
+use super::pem;
+use crate::kube::tls::{Authorities, Check, Verifier, provider};
 use crate::kube::{CallResult, Code};
 use crate::sandbox::HttpRequest;
 use crate::util::Digest;
-
-static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    roots
-});
 
 /// What OpenSSL, `lxc info` and digests have in front of a fingerprint, in lower case.
 const FINGERPRINT_LABELS: [&str; 3] =
@@ -56,39 +47,25 @@ impl Trust {
     }
 
     pub fn config_builder(&self) -> CallResult<ConfigBuilder<ClientConfig, WantsClientCert>> {
-        let provider = provider();
-        let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions");
-        let pins = match self {
-            Self::Authorities(pem) => {
-                let roots = with_authorities(SYSTEM_ROOTS.clone(), pem.as_deref())?;
-                return Ok(builder.with_root_certificates(roots));
-            }
-            Self::OnlyAuthorities(pem) => {
-                let roots = with_authorities(RootCertStore::empty(), Some(pem))?;
-                return Ok(builder.with_root_certificates(roots));
-            }
-            Self::Pinned(pins) => Some(pins.clone()),
-            Self::Anyone => None,
+        let verifier: Arc<dyn ServerCertVerifier> = match self {
+            Self::Authorities(None) => Arc::new(Verifier(Authorities::of_system())),
+            Self::Authorities(Some(pem)) => Arc::new(with_ca(Authorities::of_system(), pem)?),
+            Self::OnlyAuthorities(pem) => Arc::new(with_ca(Authorities::default(), pem)?),
+            Self::Pinned(pins) => Arc::new(Verifier(Pins(Some(pins.clone())))),
+            Self::Anyone => Arc::new(Verifier(Pins(None))),
         };
-        let verifier = Arc::new(KeyHolderVerifier { pins, algorithms });
-        Ok(builder
+        Ok(ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("the provider supports the default versions")
             .dangerous()
             .with_custom_certificate_verifier(verifier))
     }
 }
 
-fn with_authorities(mut roots: RootCertStore, text: Option<&str>) -> CallResult<RootCertStore> {
-    if let Some(text) = text {
-        let certificates = pem::certificates(text).unwrap_or_default();
-        let (added, refused) = roots.add_parsable_certificates(certificates);
-        if added == 0 || refused > 0 {
-            return Err(Code::Invalid.because("the request's CA is not a set of PEM certificates"));
-        }
-    }
-    Ok(roots)
+fn with_ca(others: Authorities, text: &str) -> CallResult<Verifier<Authorities>> {
+    let all = pem::certificates(text).and_then(|certificates| others.and(certificates).ok());
+    let malformed = || Code::Invalid.because("the request's CA is not a set of PEM certificates");
+    all.map(Verifier).ok_or_else(malformed)
 }
 
 fn parse_pin(text: &str) -> CallResult<Vec<Digest>> {
@@ -121,52 +98,24 @@ impl WrongPin {
     }
 }
 
-/// Accepts a certificate whose key the server holds, whoever issued it and whatever it names.
+/// Accepts a certificate whoever issued it and whatever it names. If there are fingerprints, it
+/// must have one of them.
 #[derive(Debug)]
-struct KeyHolderVerifier {
-    /// If this is set, the certificate must also have one of these fingerprints.
-    pins: Option<Vec<Digest>>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
+struct Pins(Option<Vec<Digest>>);
 
-impl ServerCertVerifier for KeyHolderVerifier {
-    fn verify_server_cert(
+impl Check for Pins {
+    fn check(
         &self,
         certificate: &CertificateDer<'_>,
         _: &[CertificateDer<'_>],
         _: &ServerName<'_>,
-        _: &[u8],
         _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
+    ) -> Result<(), Error> {
         let fingerprint = Digest::of(certificate);
-        if let Some(pins) = &self.pins
-            && !pins.contains(&fingerprint)
-        {
-            let cause = OtherError(Arc::new(WrongPin(fingerprint)));
-            return Err(CertificateError::Other(cause).into());
+        if self.0.as_ref().is_none_or(|it| it.contains(&fingerprint)) {
+            return Ok(());
         }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let cause = OtherError(Arc::new(WrongPin(fingerprint)));
+        Err(CertificateError::Other(cause).into())
     }
 }

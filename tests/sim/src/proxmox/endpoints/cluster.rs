@@ -1,6 +1,6 @@
 //! Endpoints that read the state of the cluster, its nodes and its tasks.
 
-use ring::digest::{SHA256, digest};
+use aws_lc_rs::digest::{SHA256, digest};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 

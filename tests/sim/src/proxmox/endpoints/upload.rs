@@ -1,6 +1,6 @@
 //! The upload endpoint. The node that receives the file runs the task, and reaches another by SSH.
 
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA384, SHA512, digest};
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA384, SHA512, digest};
 
 use super::context::{Answer, Context};
 use crate::proxmox::{
