@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use lru::LruCache;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
-use super::{CallResult, Code};
+use super::{CallError, CallResult, Code};
 
 /// A server that asks for more is asked again after this long, in case its clock is wrong.
 const MAX_DELAY: Duration = Duration::from_hours(1);
@@ -40,24 +40,32 @@ impl<K: Hash + Eq> Default for Pauses<K> {
 
 impl<K: Hash + Eq> Pauses<K> {
     pub fn begin(&self, key: K, delay: Duration) {
-        let end = Instant::now() + delay;
+        let end = Instant::now() + delay.min(MAX_DELAY);
         let mut pauses = self.0.lock();
         let known = pauses.get_or_insert_mut(key, || end);
         *known = end.max(*known);
     }
 
-    pub fn remaining(&self, key: &K) -> Duration {
+    /// Returns `None` unless there is a pause now.
+    pub fn end(&self, key: &K) -> Option<Instant> {
         let end = self.0.lock().get(key).copied();
-        end.map_or(Duration::ZERO, |end| end - Instant::now())
+        end.filter(|&end| end > Instant::now())
     }
 
-    /// Waits for a pause to end, and fails at once if that would take longer than `max_wait`.
-    pub async fn sit_out(&self, key: &K, max_wait: Duration) -> CallResult<()> {
-        match self.remaining(key) {
-            Duration::ZERO => {}
-            remaining if remaining <= max_wait => sleep(remaining).await,
-            // The message has no figure, since it may become a condition's.
-            _ => return Err(Code::NotSent.because("the server is busy, and has asked for a pause")),
+    /// Waits until there is no pause, and fails at once if it would last beyond `latest`.
+    pub async fn sit_out(&self, key: &K, latest: Instant) -> CallResult<()> {
+        // Another request's refusal may extend the pause meanwhile.
+        while let Some(end) = self.end(key) {
+            if end > latest {
+                // The message has no figure, since it may become a condition's. The status tells
+                // this from an outage.
+                let error = Code::NotSent.because("the server is busy, and has asked for a pause");
+                return Err(CallError {
+                    status: Some(429),
+                    ..error
+                });
+            }
+            sleep_until(end).await;
         }
         Ok(())
     }
@@ -95,8 +103,9 @@ mod tests {
         let pauses = Pauses::default();
         pauses.begin("a", MAX_DELAY);
         pauses.begin("a", Duration::from_millis(1));
-        let refused = pauses.sit_out(&"a", Duration::from_secs(60)).await;
-        assert_eq!(refused.unwrap_err().code, Code::NotSent);
-        pauses.sit_out(&"b", Duration::ZERO).await.unwrap();
+        let soon = Instant::now() + Duration::from_secs(60);
+        let refused = pauses.sit_out(&"a", soon).await.unwrap_err();
+        assert!(refused.code == Code::NotSent && !refused.is_unanswered());
+        pauses.sit_out(&"b", Instant::now()).await.unwrap();
     }
 }

@@ -90,11 +90,16 @@ impl Election {
     }
 
     /// Returns once this host leads. If the future is dropped, a claim may still be in flight,
-    /// which [`Self::release`] undoes.
-    pub async fn acquire(&mut self) {
+    /// which [`Self::release`] undoes. While `gives_way`, a free Lease is left to other hosts for
+    /// as long as a Lease lasts.
+    pub async fn acquire(&mut self, gives_way: impl Fn() -> bool) {
         let mut other = None;
+        let mut free_since = None;
         loop {
-            match self.try_acquire(&mut other).await {
+            match self
+                .try_acquire(&mut other, &mut free_since, gives_way())
+                .await
+            {
                 Ok(true) => {
                     return tracing::info!(lease = %self.key, identity = self.identity, "leading");
                 }
@@ -109,7 +114,12 @@ impl Election {
         }
     }
 
-    async fn try_acquire(&mut self, other: &mut Option<OtherLeader>) -> CallResult<bool> {
+    async fn try_acquire(
+        &mut self,
+        other: &mut Option<OtherLeader>,
+        free_since: &mut Option<Instant>,
+        gives_way: bool,
+    ) -> CallResult<bool> {
         let lease = self.read().await?;
         let spec = lease.as_ref().and_then(|lease| lease.spec.clone());
         let seen = other.as_ref().and_then(|other| other.spec.as_ref());
@@ -131,6 +141,11 @@ impl Election {
             });
         }
         if other.as_ref().is_some_and(|it| Instant::now() < it.expires) {
+            *free_since = None;
+            return Ok(false);
+        }
+        let free_for = free_since.get_or_insert_with(Instant::now).elapsed();
+        if gives_way && free_for < self.timing.lease_duration {
             return Ok(false);
         }
         let transitions = spec.and_then(|spec| spec.lease_transitions);

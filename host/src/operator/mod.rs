@@ -113,7 +113,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
     let mut all_passes_ended = true;
     tokio::select! {
-        () = election.acquire() => {}
+        () = election.acquire(|| !host.health.lacking.lock().is_empty()) => {}
         () = host.stand_by(connect(Fence::closed())?) => {}
         () = host.stop.cancelled() => {}
     }
@@ -177,6 +177,7 @@ impl Host<'_> {
             let loader = Arc::clone(&self.loader);
             let namespace = &self.options.plugin_namespace;
             let records = create_records(Arc::clone(&clusters.management), Arc::clone(namespace));
+            let records = vital::watch("the creation of records", records);
             let mut records = AbortOnDropHandle::new(tokio::spawn(records));
             _ = tokio::time::timeout(RECORDS_TIMEOUT, &mut records).await;
             // The events end when the last reference to this is dropped.

@@ -187,6 +187,6 @@ mod tests {
         )
         .await;
         assert_eq!(faulty.passes.load(Relaxed), 2);
-        assert!(vital::failure().is_some());
+        assert!(vital::failure().unwrap().contains("a controller"));
     }
 }

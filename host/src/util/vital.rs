@@ -2,12 +2,13 @@
 //!
 //! Nothing starts such a task again, so the host reports itself unhealthy, and is restarted.
 
+use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
-use std::sync::OnceLock;
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 
-static FIRST_FAILURE: OnceLock<&'static str> = OnceLock::new();
+static FAILED: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
 
 /// Runs `task`, and reports a panic in it.
 pub async fn watch(name: &'static str, task: impl Future) {
@@ -17,11 +18,12 @@ pub async fn watch(name: &'static str, task: impl Future) {
 }
 
 pub fn report(name: &'static str) {
-    _ = FIRST_FAILURE.set(name);
+    FAILED.lock().insert(name);
     tracing::error!("{name} has failed, which is a bug; the host is unhealthy until it restarts");
 }
 
-/// Returns the name of the first task that has failed.
-pub fn failure() -> Option<&'static str> {
-    FIRST_FAILURE.get().copied()
+/// Says which tasks have failed, if any has.
+pub fn failure() -> Option<String> {
+    let names = Vec::from_iter(FAILED.lock().iter().copied());
+    (!names.is_empty()).then(|| format!("failed: {}", names.join(", ")))
 }

@@ -72,8 +72,8 @@ async fn a_standby_is_ready_and_says_that_it_does_not_lead() {
 }
 
 #[tokio::test]
-async fn a_standby_is_ready_only_while_it_can_load_what_the_leader_runs() {
-    let (w, _) = observed(&["--leader-elect"]).await;
+async fn a_standby_that_cannot_load_what_the_leader_runs_is_unready_and_gives_way() {
+    let (mut w, _) = observed(&["--leader-elect"]).await;
     w.system().create(SECRET, "keys", secret("first")).await;
     let token = json!({"secretRef": {"name": "keys", "key": "value"}});
     w.configure(json!({"settings": {"token": token}})).await;
@@ -93,9 +93,24 @@ async fn a_standby_is_ready_only_while_it_can_load_what_the_leader_runs() {
         .await;
     w.bed.install(&tiny("1")).await;
     w.wait_unready("tiny", "MissingSecret", &[]).await;
-    w.system().delete(SECRET, "keys").await;
 
-    let standby = w.bed.host().arg(HEALTH).arg("--leader-elect").start().await;
+    let standby = || w.bed.host().arg(HEALTH).arg("--leader-elect");
+    let able = standby().start().await;
+    able.endpoint("health")
+        .await
+        .wait_status("/readyz", None, 200)
+        .await;
+    let proxy = w.bed.proxy();
+    let refusal = proxy.inject(Calls::to(SECRET).verb("get"), Effect::Fail(403));
+    let eager = [
+        "--leader-elect-retry-period=50ms",
+        "--leader-elect-lease-duration=10m",
+    ];
+    let standby = eager
+        .iter()
+        .fold(standby().via(&proxy), HostCommand::arg)
+        .start()
+        .await;
     let health = standby.endpoint("health").await;
     eventually("the standby to load", async || {
         let (status, text) = health.get("/readyz", None).await;
@@ -105,8 +120,16 @@ async fn a_standby_is_ready_only_while_it_can_load_what_the_leader_runs() {
             .ok_or(text)
     })
     .await;
-    assert!(standby.log().contains("Secret keys does not exist"));
-    w.system().create(SECRET, "keys", secret("first")).await;
+    assert!(standby.log().contains("which the leader runs"));
+
+    w.host.stop().await;
+    eventually("the other standby to lead", async || {
+        let log = able.log();
+        log.contains(": leading").then_some(()).ok_or(log)
+    })
+    .await;
+    drop(refusal);
+    w.system().patch(SECRET, "keys", secret("second")).await;
     health.wait_status("/readyz", None, 200).await;
 }
 

@@ -17,6 +17,7 @@ use crate::kube::{
     Account, CallResult, Code, Key, Projection, Registration, Resource, Selection, Trigger, Window,
     tenant,
 };
+use crate::util::vital;
 
 /// How long a read waits for a workload cluster's first list. The list goes on in
 /// the background, and queues the reader when it is done.
@@ -271,7 +272,8 @@ impl Tracker {
                 write.await_outcome(&task_cache, sent).await;
             }
         });
-        self.writes.push(cache.runtime.spawn(writing));
+        self.writes
+            .push(cache.runtime.spawn(vital::watch("a write", writing)));
         let stopped = |_| Err(Code::UnknownOutcome.because("the host is stopping"));
         let (stored, effect) = self.note_call(cache, receiver.await.unwrap_or_else(stopped))?;
         let mut stores = cache.stores_of(&resource, &effect.key);

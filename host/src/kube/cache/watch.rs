@@ -218,7 +218,7 @@ async fn watch(
             let Some(line) = lines.next().await else {
                 break;
             };
-            *version = apply(store, &decode(&line?)?)?;
+            *version = apply(api, store, &decode(&line?)?)?;
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
@@ -238,10 +238,15 @@ struct Event<'a> {
 }
 
 /// Returns the version that the event brings the watch to.
-fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
+fn apply(api: &Api, store: &Store, event: &Event<'_>) -> CallResult<u64> {
     let json = event.object.get().as_bytes();
     if event.type_ == "ERROR" {
         let status: kube::core::Status = decode(json)?;
+        if let Some(details) = &status.details {
+            let path = store.resource.collection_path(store.namespace.as_deref());
+            let delay = Duration::from_secs(details.retry_after_seconds.into());
+            api.pause(&Request::get(path), delay);
+        }
         return Err(refusal(status.code, &status.reason, &status.message, false));
     }
     let object = Object::parse(json, &store.resource)?;

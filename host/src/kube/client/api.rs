@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use hyper_util::client::legacy::connect::capture_connection;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::address_guard::AddressPolicy;
 use super::circuit_breaker::CircuitBreaker;
@@ -160,7 +160,8 @@ impl Api {
         request: Request,
     ) -> CallResult<impl Stream<Item = CallResult<Vec<u8>>> + use<>> {
         let target = request.target();
-        self.pauses.sit_out(&target, self.deadline() / 2).await?;
+        let latest = Instant::now() + self.deadline() / 2;
+        self.pauses.sit_out(&target, latest).await?;
         let request = request.build()?.map(Into::into);
         let max_size = self.max_object_size();
         let mut answer = None;
@@ -199,7 +200,7 @@ impl Api {
         ))
     }
 
-    /// The status counts even if the body is cut short.
+    /// A refusal counts however its body ends.
     async fn read_refusal(&self, response: Response<Body>, target: Target) -> CallError {
         let (head, body) = response.into_parts();
         let is_write = target.0 != Method::GET;
@@ -210,12 +211,24 @@ impl Api {
         if let Some(delay) = retry_after::delay(head.status.as_u16(), header) {
             self.pauses.begin(target, delay);
         }
-        let body = self.read_body(body, self.max_object_size()).await;
-        refusal_in(head.status, &body.unwrap_or_default(), is_write)
+        let mut bytes = Vec::new();
+        _ = self
+            .read_body(body, self.max_object_size(), &mut bytes)
+            .await;
+        refusal_in(head.status, &bytes, is_write)
     }
 
-    async fn read_body(&self, mut body: Body, max_size: Size) -> CallResult<Bytes> {
-        let mut bytes = Vec::new();
+    /// Holds back requests like this one, for a server that has asked for that inside a watch.
+    pub fn pause(&self, request: &Request, delay: Duration) {
+        self.pauses.begin(request.target(), delay);
+    }
+
+    async fn read_body(
+        &self,
+        mut body: Body,
+        max_size: Size,
+        bytes: &mut Vec<u8>,
+    ) -> CallResult<()> {
         let mut charge = self.account.empty_charge();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| Code::NotSent.because(root_cause(&error)))?;
@@ -224,7 +237,7 @@ impl Api {
                 bytes.extend_from_slice(data);
             }
         }
-        Ok(bytes.into())
+        Ok(())
     }
 
     /// Probes a workload cluster, and updates its circuit breaker. It runs until it is dropped.
@@ -257,22 +270,21 @@ impl Api {
     async fn exchange(&self, request: Request) -> CallResult<Bytes> {
         let deadline = request.deadline.unwrap_or(self.deadline());
         let began = Instant::now();
-        let max_wait = || (deadline / 2).saturating_sub(began.elapsed());
+        let latest = began + deadline / 2;
         let target = request.target();
         loop {
-            self.pauses.sit_out(&target, max_wait()).await?;
             if let Some(throttle) = &self.throttle
-                && timeout(max_wait(), throttle.acquire()).await.is_err()
+                && timeout_at(latest, throttle.acquire()).await.is_err()
             {
                 let wait = deadline / 2;
                 let message = format!("the host's rate limit held the request up for {wait:.0?}");
                 return Err(Code::NotSent.because(message));
             }
+            self.pauses.sit_out(&target, latest).await?;
             let time_left = deadline.saturating_sub(began.elapsed());
             let result = self.exchange_once(request.clone(), time_left).await;
             let is_busy = matches!(&result, Err(error) if matches!(error.status, Some(429 | 503)));
-            let is_pause_short = |pause: Duration| !pause.is_zero() && pause <= max_wait();
-            if !is_busy || !is_pause_short(self.pauses.remaining(&target)) {
+            if !is_busy || self.pauses.end(&target).is_none_or(|end| end > latest) {
                 return result;
             }
         }
@@ -313,9 +325,13 @@ impl Api {
             } else {
                 self.max_object_size()
             };
-            match self.read_body(response.into_body(), max_size).await {
+            let mut bytes = Vec::new();
+            match self
+                .read_body(response.into_body(), max_size, &mut bytes)
+                .await
+            {
                 Err(error) if is_write => Err(Code::UnknownOutcome.because(error.message)),
-                result => result,
+                result => result.map(|()| bytes.into()),
             }
         };
         let result = timeout(deadline, exchange).await;

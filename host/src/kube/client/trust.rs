@@ -52,5 +52,6 @@ impl Check for ClusterAuthorities {
 
 fn read(file: &Path) -> Option<Authorities> {
     let certificates: Result<Vec<_>, _> = CertificateDer::pem_file_iter(file).ok()?.collect();
-    Authorities::default().and(certificates.ok()?).ok()
+    let certificates = certificates.ok().filter(|found| !found.is_empty())?;
+    Authorities::default().and(certificates).ok()
 }

@@ -5,6 +5,7 @@
 //! It does not take a certificate in the file as proof of itself. And it lets any certificate in
 //! the file vouch for others, even one that has expired or is no CA's.
 
+use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -13,7 +14,7 @@ use rustls::pki_types::{
     SignatureVerificationAlgorithm, UnixTime,
 };
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, Error, RootCertStore};
+use rustls::{CertificateError, Error, OtherError, RootCertStore};
 use x509_parser::oid_registry::OID_X509_EXT_BASIC_CONSTRAINTS;
 use x509_parser::prelude::{X509Certificate, X509Version};
 
@@ -42,12 +43,15 @@ impl Trusted {
     fn new(der: CertificateDer<'static>) -> Result<Self, Error> {
         let parsed = parse(&der)?;
         let purposes = parsed.extended_key_usage().map_err(bad_encoding)?;
+        let may_serve = purposes.is_none_or(|it| it.value.server_auth || it.value.any);
+        let usage = parsed.key_usage().map_err(bad_encoding)?;
+        // Version 1 has no way to mark a CA.
+        let is_ca = parsed.is_ca() || parsed.version == X509Version::V1;
         Ok(Self {
             not_before: parsed.validity.not_before.timestamp(),
             not_after: parsed.validity.not_after.timestamp(),
-            // Version 1 has no way to mark a CA.
-            may_issue: parsed.is_ca() || parsed.version == X509Version::V1,
-            may_serve: purposes.is_none_or(|it| it.value.server_auth),
+            may_issue: is_ca && may_serve && usage.is_none_or(|it| it.value.key_cert_sign()),
+            may_serve,
             der,
         })
     }
@@ -83,25 +87,13 @@ impl Authorities {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
-        let issuers = self.0.iter().filter(|it| it.may_issue);
-        let current = issuers.filter(|it| it.check_dates(now).is_ok());
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(current.map(|it| it.der.as_ref().into()));
-
-        // rustls is shown a copy without the mark of a CA, and checks all else. Only the signature
-        // is checked against the bytes that were signed.
-        let original = parse(certificate)?;
-        let unmarked = without_ca_mark(certificate, &original);
-        let copy = parse(&unmarked)?;
-        let algorithms = provider().signature_verification_algorithms.all.iter();
-        let algorithms = Vec::from_iter(algorithms.map(|&algorithm| OverOriginal {
-            algorithm,
-            original: original.tbs_certificate.as_ref(),
-            copy: copy.tbs_certificate.as_ref(),
-        }));
-        let algorithms = Vec::from_iter(algorithms.iter().map(|it| it as _));
-        let shown = ParsedCertificate::try_from(&unmarked)?;
-        verify_server_cert_signed_by_trust_anchor(&shown, &roots, intermediates, now, &algorithms)
+        let is_fit = |it: &&Arc<Trusted>| it.may_issue && it.check_dates(now).is_ok();
+        let (fit, unfit): (Vec<_>, Vec<_>) = self.0.iter().partition(is_fit);
+        let check = |issuers| check_chain(certificate, intermediates, issuers, now);
+        check(&fit).map_err(|error| match check(&unfit) {
+            Ok(()) => CertificateError::Other(OtherError(Arc::new(UnfitAuthority))).into(),
+            Err(_) => error,
+        })
     }
 }
 
@@ -119,6 +111,42 @@ impl Check for Authorities {
         }
         verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
     }
+}
+
+/// rustls shows this error by its `Debug`.
+#[derive(thiserror::Error)]
+#[error("its CA has expired, or is not marked as one that may sign servers' certificates")]
+struct UnfitAuthority;
+
+impl fmt::Debug for UnfitAuthority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn check_chain(
+    certificate: &CertificateDer<'_>,
+    intermediates: &[CertificateDer<'_>],
+    issuers: &[&Arc<Trusted>],
+    now: UnixTime,
+) -> Result<(), Error> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(issuers.iter().map(|it| it.der.as_ref().into()));
+
+    // rustls is shown a copy without the mark of a CA, and checks all else. Only the signature
+    // is checked against the bytes that were signed.
+    let original = parse(certificate)?;
+    let unmarked = without_ca_mark(certificate, &original);
+    let copy = parse(&unmarked)?;
+    let algorithms = provider().signature_verification_algorithms.all.iter();
+    let algorithms = Vec::from_iter(algorithms.map(|&algorithm| OverOriginal {
+        algorithm,
+        original: original.tbs_certificate.as_ref(),
+        copy: copy.tbs_certificate.as_ref(),
+    }));
+    let algorithms = Vec::from_iter(algorithms.iter().map(|it| it as _));
+    let shown = ParsedCertificate::try_from(&unmarked)?;
+    verify_server_cert_signed_by_trust_anchor(&shown, &roots, intermediates, now, &algorithms)
 }
 
 fn parse(der: &[u8]) -> Result<X509Certificate<'_>, Error> {

@@ -34,19 +34,28 @@ impl Endpoints {
         let mut servers = JoinSet::new();
         if let Some(listener) = self.health.bind().await.context("--health-addr")? {
             tracing::info!("serving health at http://{}", listener.local_addr()?);
-            servers.spawn(server::serve(listener, None, Arc::clone(health)));
+            servers.spawn(vital::watch(
+                "an endpoint",
+                server::serve(listener, None, Arc::clone(health)),
+            ));
         }
         let listener = self.diagnostics.bind().await;
         if let Some(listener) = listener.context("--diagnostics-address")? {
             let address = listener.local_addr()?;
             if self.insecure_diagnostics {
                 tracing::info!("serving diagnostics at http://{address}");
-                servers.spawn(server::serve(listener, None, Arc::new(Diagnostics)));
+                servers.spawn(vital::watch(
+                    "an endpoint",
+                    server::serve(listener, None, Arc::new(Diagnostics)),
+                ));
             } else {
                 let tls = server::self_signed().context("cannot make a certificate")?;
                 let guarded = Arc::new(Guard::new(reviewer));
                 tracing::info!("serving diagnostics at https://{address}");
-                servers.spawn(server::serve(listener, Some(tls), guarded));
+                servers.spawn(vital::watch(
+                    "an endpoint",
+                    server::serve(listener, Some(tls), guarded),
+                ));
             }
         }
         Ok(servers)
@@ -93,8 +102,8 @@ impl Health {
 impl Routes for Health {
     async fn answer(&self, request: &Parts) -> Reply {
         let problem = match request.uri.path() {
-            "/healthz" => failure(),
-            "/readyz" => failure().or_else(|| self.why_unready().map(Into::into)),
+            "/healthz" => vital::failure(),
+            "/readyz" => vital::failure().or_else(|| self.why_unready().map(Into::into)),
             _ => return plain(StatusCode::NOT_FOUND, "there are /healthz and /readyz"),
         };
         match problem {
@@ -102,10 +111,6 @@ impl Routes for Health {
             None => plain(StatusCode::OK, "ok"),
         }
     }
-}
-
-fn failure() -> Option<String> {
-    vital::failure().map(|task| format!("{task} has failed"))
 }
 
 struct Diagnostics;
@@ -131,6 +136,7 @@ mod tests {
         let health = Health::new(CancellationToken::new());
         health.set_loaded();
         vital::watch("a watch", async { panic!("a bug") }).await;
+        assert!(vital::failure().unwrap().contains("a watch"));
         for path in ["/readyz", "/healthz"] {
             let (request, ()) = http::Request::get(path).body(()).unwrap().into_parts();
             assert_eq!(health.answer(&request).await.status(), 503, "{path}");

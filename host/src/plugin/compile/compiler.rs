@@ -49,6 +49,8 @@ pub struct Compiler {
     /// Revisions with the same component share one copy of its code.
     in_use: WeakMap<Digest, Program>,
     compiling: Semaphore,
+    /// Code is in memory twice while it is read from a file, so only one is read at a time.
+    reading: Mutex<()>,
     describing: Semaphore,
     /// Loads of one component wait for each other, so that it is compiled once.
     locks_by_digest: WeakMap<Digest, Mutex<()>>,
@@ -62,6 +64,7 @@ impl Compiler {
             baseline: None,
             in_use: WeakMap::default(),
             compiling: Semaphore::new(CompilerMemory::detect().workers),
+            reading: Mutex::default(),
             describing: Semaphore::new(MAX_CONCURRENT_DESCRIBES),
             locks_by_digest: WeakMap::default(),
         }
@@ -102,6 +105,7 @@ impl Compiler {
 
     /// Returns `None` if the component has to be compiled.
     pub async fn cached(&self, digest: &Digest) -> LoadResult<Option<Program>> {
+        let _turn = self.reading.lock().await;
         let (caches, digest) = (Vec::from_iter(self.caches().cloned()), digest.clone());
         let load = move || caches.iter().find_map(|cache| cache.load(&digest));
         spawn_blocking(load).await?.transpose()

@@ -114,7 +114,7 @@ impl Standby {
         Ok(Some(results))
     }
 
-    /// Notes whether a component that the leader runs has failed to load here.
+    /// Notes whether this host lacks a component that the leader runs.
     async fn compare_with_leader(
         &self,
         store: &mut PluginStore<'_>,
@@ -123,23 +123,22 @@ impl Standby {
         let of_leader = wasm_plugin::find(store).await?.unwrap_or_default();
         let status = &of_leader["status"];
         let running = [&status["digest"], &status["canary"]["digest"]];
-        let failure = results.iter().find_map(|(digest, result)| {
-            let is_running = running.iter().any(|it| **it == digest.to_string());
-            let is_elsewhere = results
-                .iter()
-                .any(|(other, it)| other == digest && it.is_ok());
-            result
-                .as_ref()
-                .err()
-                .filter(|_| is_running && !is_elsewhere)
-        });
         let mut lacking = self.lacking.lock();
-        match failure {
-            Some(error) if lacking.insert(store.plugin.clone()) => {
-                tracing::warn!(%error, "this host is not ready, as it cannot run what the leader runs");
+        let was_lacking = lacking.remove(store.plugin);
+        for digest in running.iter().filter_map(|it| it.as_str()) {
+            let loads = results.iter().filter(|(it, _)| it.to_string() == digest);
+            let mut loads = loads.map(|(_, result)| result);
+            let is_available = loads.clone().any(|result| match result {
+                Ok(Polled::Loaded(_)) => true,
+                // A first try is likely to succeed, and a second is not.
+                Ok(Polled::Pending { .. }) => !was_lacking,
+                Err(_) => false,
+            });
+            if !is_available && lacking.insert(store.plugin.clone()) && !was_lacking {
+                let error = loads.find_map(|it| it.as_ref().err());
+                let cause = error.map_or("it finds no manifest for it", |it| &it.message);
+                tracing::warn!("this host cannot run {digest}, which the leader runs: {cause}");
             }
-            Some(_) => {}
-            None => _ = lacking.remove(store.plugin),
         }
         Ok(())
     }
@@ -167,7 +166,7 @@ impl Reconciler for Standby {
                 self.lacking.lock().remove(request.key);
                 (Vec::new(), Next::GONE)
             }
-            Err(_) => (Vec::new(), Next::RETRY),
+            Err(_) => return Next::RETRY,
         };
         let is_pending = |(_, it): &(_, Result<_, _>)| matches!(it, Ok(Polled::Pending { .. }));
         if !results.iter().any(is_pending) {

@@ -11,11 +11,11 @@ mod tests;
 
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use self::breaker::{Breaker, Server};
 use super::client::{HttpClient, Prepared};
@@ -34,6 +34,9 @@ const MAX_WAIT_FOR_PAUSE: Duration = Duration::from_secs(5);
 /// one more only backs off.
 const MAX_AWAITED_PER_NAMESPACE: usize = 32;
 
+/// A pause holds for all revisions, and only for its namespace, since servers limit each account.
+static PAUSES: LazyLock<Pauses<(Arc<str>, Origin)>> = LazyLock::new(Pauses::default);
+
 /// Sends one revision's requests. An origin's breaker lasts as long as a request is running or a
 /// subject waits for it, so one namespace's origins cannot evict another's.
 pub struct Origins {
@@ -43,8 +46,6 @@ pub struct Origins {
     breakers: WeakMap<Server, Breaker>,
     awaited: WeakMap<(Arc<str>, Server), AwaitedOrigin>,
     permits_by_namespace: WeakMap<Arc<str>, Semaphore>,
-    /// A pause holds only for its namespace, since servers limit each account by itself.
-    pauses: Pauses<(Arc<str>, Origin)>,
 }
 
 /// Keeps a breaker alive for the subjects of one namespace.
@@ -80,7 +81,6 @@ impl Origins {
             breakers: WeakMap::default(),
             awaited: WeakMap::default(),
             permits_by_namespace: WeakMap::default(),
-            pauses: Pauses::default(),
         }
     }
 
@@ -95,7 +95,8 @@ impl Origins {
         // A host that has lost its Lease has no reason to probe the origin.
         self.client.fence.check()?;
         let sender = (tenant::current(), request.origin.clone());
-        let waited = self.pauses.sit_out(&sender, MAX_WAIT_FOR_PAUSE).await;
+        let latest = Instant::now() + MAX_WAIT_FOR_PAUSE;
+        let waited = PAUSES.sit_out(&sender, latest).await;
         waited.map_err(|error| error.during(&request.label))?;
         addresses.sort();
         let server = Server {
@@ -107,7 +108,7 @@ impl Origins {
         let recoveries = breaker.recoveries();
         let result = self.attempt(&breaker, request, addresses, body_limit).await;
         if let Some(delay) = result.as_ref().ok().and_then(HttpResponse::retry_after) {
-            self.pauses.begin(sender, delay);
+            PAUSES.begin(sender, delay);
         }
         if result.as_ref().is_err_and(CallError::is_unanswered)
             && let Some(awaited) = self.await_origin(server, breaker)

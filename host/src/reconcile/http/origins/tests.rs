@@ -208,8 +208,8 @@ async fn a_namespace_sends_nothing_to_an_origin_that_has_asked_it_for_a_pause() 
             .await
             .0
     };
-    assert_eq!(get("a", "/busy").await, Ok(429));
-    assert_eq!(get("a", "/held").await, Err(Code::NotSent));
+    assert_eq!(get("eager", "/busy").await, Ok(429));
+    assert_eq!(get("eager", "/held").await, Err(Code::NotSent));
     assert_eq!(get("b", "/other").await, Ok(401));
     assert_eq!(*targets.lock(), ["/busy", "/other"]);
 }

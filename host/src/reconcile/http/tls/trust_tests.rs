@@ -4,7 +4,7 @@ use std::fs;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose,
-    GeneralSubtree, IsCa, KeyPair, NameConstraints, date_time_ymd,
+    GeneralSubtree, IsCa, KeyPair, KeyUsagePurpose, NameConstraints, date_time_ymd,
 };
 use rustls::version::{TLS12, TLS13};
 use tokio::process::Command;
@@ -21,6 +21,7 @@ const EXPIRED: Edit = |it| it.not_after = date_time_ymd(2020, 1, 1);
 const EARLY: Edit = |it| it.not_before = date_time_ymd(2200, 1, 1);
 const MISNAMED: Edit = |it| it.subject_alt_names.truncate(1);
 const FOR_CLIENTS: Edit = |it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+const NOT_SIGNING: Edit = |it| it.key_usages = vec![KeyUsagePurpose::DigitalSignature];
 const FOR_ELSEWHERE: Edit = |it| {
     it.name_constraints = Some(NameConstraints {
         permitted_subtrees: vec![GeneralSubtree::DnsName("elsewhere.test".into())],
@@ -108,6 +109,13 @@ async fn only_a_current_ca_vouches_for_others_and_they_may_have_its_mark() {
         ("for clients", &[CA], &[CA, FOR_CLIENTS], false),
         ("beyond the CA's names", &[CA, FOR_ELSEWHERE], &[CA], false),
         ("from an expired CA", &[CA, EXPIRED], &[], false),
+        ("from a CA for clients", &[CA, FOR_CLIENTS], &[], false),
+        (
+            "from a CA that may not sign",
+            &[CA, NOT_SIGNING],
+            &[],
+            false,
+        ),
         ("from a server", &[], &[], false),
     ] {
         let ca = issue("ca", None, of_ca);
@@ -141,4 +149,14 @@ async fn a_pods_authorities_are_read_again_for_each_connection() {
     api.send(Request::get("/")).await.unwrap_err();
     fs::write(&file, new.pem()).unwrap();
     api.send(Request::get("/")).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_expired_ca_is_named_as_the_cause() {
+    let ca = issue("ca", None, &[CA, EXPIRED]);
+    let own = issue("server", Some(&ca), &[]);
+    let server = Server::with(&TLS13, pair(&own.pem(), &own.key().serialize_pem()), &[]).await;
+    let sent = server.get(|it| (it.pinned_certificate, it.ca_pem) = (None, Some(ca.pem())));
+    let error = sent.await.unwrap_err();
+    assert!(error.message.contains("its CA has expired"), "{error}");
 }
