@@ -180,8 +180,7 @@ async fn connect(address: &str, root_ca: &str) -> http1::SendRequest<Full<Bytes>
     let mut roots = RootCertStore::empty();
     let root_ca = CertificateDer::from_pem_slice(root_ca.as_bytes());
     roots.add(root_ca.unwrap()).unwrap();
-    #[allow(deprecated, reason = "the simulator has no other algorithms")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     let config = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .unwrap()
