@@ -63,6 +63,13 @@ pub fn ask<T>(
             runtime::memo_set(&key, &serde_json::to_vec(&silence)?, lifetime);
             Ok(poll(reason, silence.pause()?).because(silence.message))
         }
+        Err(error) if error.status() == Some(403) => {
+            let message = format!(
+                "the token may not ask the guest agent: {error}; give it VM.Monitor on the VM \
+                 (VM.GuestAgent.Audit from version 9 on), or set checks.skipQemuGuestAgent"
+            );
+            Ok(poll(reason, settings::long_period()?).because(message))
+        }
         answer => {
             runtime::memo_set(&key, &[], Duration::ZERO);
             answer

@@ -68,6 +68,13 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
         }
         // No request for an ID that is taken can take effect.
         operation::forget()?;
+        if !is_copy {
+            let vm = match &found {
+                Found::Foreign(_, vm) => vm.as_ref(),
+                _ => None,
+            };
+            high_availability::leave_taken_id(machine, &api, vm)?;
+        }
         ready!(leftover_iso::under_taken_id(machine, &api, id, &found)?);
     } else {
         ready!(operations::wait_for_unanswered(machine, CLONE)?);

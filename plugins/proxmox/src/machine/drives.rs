@@ -39,10 +39,13 @@ pub fn is_seed(drive: &Drive) -> bool {
 pub fn with_iso(spec: &MachineSpec, vm: &Vm, volume: &str) -> Result<Form> {
     let slot = iso_slot(spec, vm)?;
     let options = Form::of(&slot, format!("{volume},media=cdrom"));
-    // Cloud kernels lack a driver for the default controller. One that has disks must stay.
-    let needs_controller = slot.starts_with("scsi")
+    let mut further = spec.disks.additional_volumes.iter();
+    let uses_scsi = slot.starts_with("scsi") || further.any(|it| it.disk.starts_with("scsi"));
+    // Cloud kernels lack a driver for the default controller. One that has the template's disks
+    // must stay.
+    let needs_controller = uses_scsi
         && !vm.option("scsihw").starts_with("virtio")
-        && !vm.drives().any(|it| it.is_disk_on("scsi"));
+        && !inherited(spec, vm).any(|it| it.is_disk_on("scsi"));
     Ok(if needs_controller {
         options.with("scsihw", "virtio-scsi-pci")
     } else {
@@ -50,15 +53,24 @@ pub fn with_iso(spec: &MachineSpec, vm: &Vm, volume: &str) -> Result<Form> {
     })
 }
 
+/// Returns the drives without the further disks, which say nothing about the guest's drivers.
+fn inherited(spec: &MachineSpec, vm: &Vm) -> impl Iterator<Item = Drive> {
+    vm.drives().filter(|it| !is_further(spec, &it.slot))
+}
+
+fn is_further(spec: &MachineSpec, slot: &str) -> bool {
+    let mut further = spec.disks.additional_volumes.iter();
+    further.any(|it| it.disk == slot)
+}
+
 fn iso_slot(spec: &MachineSpec, vm: &Vm) -> Result<String> {
     // Before version 8, q35 has only the even ones.
     let ide = [0, 2, 1, 3].map(|index| format!("ide{index}"));
-    let ide = ide.into_iter().filter(|_| sees_ide(vm));
+    let ide = ide.into_iter().filter(|_| sees_ide(spec, vm));
     let mut slots = ide.chain((0..SCSI_SLOTS).map(|index| format!("scsi{index}")));
     let is_free = |slot: &String| {
         let mut drives = vm.drives().filter(|it| it.slot == *slot);
-        let mut further = spec.disks.additional_volumes.iter();
-        drives.all(|it| it.is_empty() || is_seed(&it)) && further.all(|it| it.disk != *slot)
+        drives.all(|it| it.is_empty() || is_seed(&it)) && !is_further(spec, slot)
     };
     let message = format!("VM {} has no free slot for the ISO's drive", vm.id);
     slots.find(is_free).ok_or(Error::new(UNSUITABLE, message))
@@ -66,14 +78,14 @@ fn iso_slot(spec: &MachineSpec, vm: &Vm) -> Result<String> {
 
 /// Whether the guest is sure to see an IDE drive. ARM has no such bus, and on q35 it needs the AHCI
 /// driver, which cloud kernels lack. On an ARM node, only `bios` may show that a VM is no plain PC.
-fn sees_ide(vm: &Vm) -> bool {
+fn sees_ide(spec: &MachineSpec, vm: &Vm) -> bool {
     let machine = vm.option("machine");
     let mut types = machine.split(',').map(|it| it.trim_start_matches("type="));
     let is_plain_pc = !types.any(|it| it.contains("q35") || it.starts_with("virt"))
         && vm.option("arch") != "aarch64"
         && vm.option("bios") != "ovmf";
     let is_ata = |drive: Drive| drive.is_disk_on("ide") || drive.is_disk_on("sata");
-    is_plain_pc || vm.drives().any(is_ata)
+    is_plain_pc || inherited(spec, vm).any(is_ata)
 }
 
 /// Adds the first of the further disks that the VM lacks, and then ends the pass. A request for
@@ -87,12 +99,25 @@ pub fn add_disks(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
     operations::start(machine, ADD_DISK, || vm.configure_in_task(option))
 }
 
+/// Returns the disk that the spec names, or else the first in the boot order, or else any that the
+/// guest sees.
+fn boot_disk(spec: &MachineSpec, vm: &Vm) -> Option<Drive> {
+    let named = spec.disks.boot_volume.as_ref().map(|it| &*it.disk);
+    // Older configurations have `bootdisk` in place of an order.
+    let order = vm
+        .property("boot", "order")
+        .unwrap_or_else(|| vm.option("bootdisk"));
+    let slots = Vec::from_iter(named.into_iter().chain(order.split(';')));
+    let rank = |disk: &Drive| slots.iter().position(|it| *it == disk.slot);
+    let is_disk = |it: &Drive| !it.is_cd && !matches!(&*it.slot, "efidisk0" | "tpmstate0");
+    let disks = inherited(spec, vm).filter(is_disk);
+    disks.min_by_key(|it| rank(it).unwrap_or(usize::MAX))
+}
+
 fn new_disk(spec: &MachineSpec, volume: &AdditionalVolume, vm: &Vm) -> Result<String> {
-    let boot = spec.disks.boot_volume.as_ref().map(|it| &it.disk);
-    let disks = vm.drives().filter(|it| !it.is_cd);
-    let main = disks.min_by_key(|it| (Some(&it.slot) != boot, it.slot == "efidisk0"));
+    let boot = boot_disk(spec, vm);
     let own = Some(&*volume.storage).filter(|it| !it.is_empty());
-    let Some(storage) = own.or_else(|| main.as_ref()?.storage()) else {
+    let Some(storage) = own.or_else(|| boot.as_ref()?.storage()) else {
         let message = format!("{} needs a storage, as the VM has no disk", volume.disk);
         return Err(Error::no_retry("InvalidSpec", message));
     };

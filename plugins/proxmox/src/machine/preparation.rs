@@ -14,7 +14,8 @@ use crate::api::vm::{Power, Vm};
 /// signs: a VM that has booted must not be prepared again.
 pub fn is_needed(machine: &Machine, context: &Context, vm: &Vm, power: Power) -> Result<bool> {
     let is_new = machine.state.clone_request.is_some();
-    let has_run = power != Power::Stopped && (!is_new || bootstrap_iso::was_ejected(vm));
+    let has_run = vm.description().has_booted
+        || (power != Power::Stopped && (!is_new || bootstrap_iso::was_ejected(vm)));
     let has_seed = machine.status.bootstrap_data_provided || bootstrap_iso::is_attached(vm);
     if has_run || has_seed || context.is_provisioned {
         return Ok(false);

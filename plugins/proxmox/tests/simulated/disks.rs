@@ -67,3 +67,38 @@ fn a_taken_slot_or_a_missing_storage_is_reported_before_the_clone() {
     w.wait_shown("astray", "NoUsableNode", &["no storage typo"]);
     assert_eq!(w.sim.calls_to("clone"), []);
 }
+
+#[test]
+fn a_further_disk_goes_to_the_storage_of_the_disk_that_the_vm_boots_from() {
+    for (others, boot) in [
+        (&["efidisk0", "tpmstate0"][..], None),
+        (&["scsi0"], Some(("boot", "order=net0;virtio0;scsi0"))),
+        (&["scsi0"], Some(("bootdisk", "virtio0"))),
+    ] {
+        let w = World::new_installation(Version::V1Alpha2, Release::New);
+        let refusal = w.inject("web", "set-config", Effect::Fail(500));
+        w.sim
+            .edit(|dc| dc.storages.insert("bulk".into(), Storage::local("images")));
+        w.allow("/storage/bulk", "CapiDisks");
+        let volumes = json!([
+            {"disk": "scsi1", "sizeGb": 20, "storage": "bulk"},
+            {"disk": "scsi2", "sizeGb": 20},
+        ]);
+        w.add_machine("web", with_volumes(volumes));
+        w.wait_hits(&refusal, 1);
+        w.sim.edit(|dc| {
+            let vm = dc.vm_mut("web");
+            let (id, disk) = (vm.id, vm.config["scsi0"].clone());
+            vm.unset("scsi0").unset("boot").set("virtio0", &disk);
+            for (index, slot) in others.iter().enumerate() {
+                vm.set(slot, &format!("bulk:{id}/vm-{id}-disk-{index}.raw,size=4M"));
+            }
+            if let Some((option, value)) = boot {
+                vm.set(option, value);
+            }
+        });
+        refusal.lift();
+        w.wait_ready("web");
+        assert_mentions(&w.vm("web").config["scsi2"], &["local-lvm:"]);
+    }
+}

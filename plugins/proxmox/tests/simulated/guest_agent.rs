@@ -91,3 +91,27 @@ fn a_silent_agent_is_named_and_asked_less_and_less_often() {
     w.sim.edit(|dc| dc.vm_mut("web").agent = Agent::Running);
     w.wait_ready("web");
 }
+
+#[test]
+fn a_token_that_may_not_ask_the_agent_is_told_the_privilege_and_the_way_around() {
+    for (release, privileges) in [
+        (Release::Late8, &["VM.Monitor"][..]),
+        (
+            Release::New,
+            &["VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"],
+        ),
+    ] {
+        let w = World::new_installation(Version::V1Alpha2, release);
+        w.sim
+            .edit(|dc| dc.token_mut(TOKEN).lacks.extend(privileges));
+        w.add_machine("web", json!({}));
+        let machine = w.wait_shown(
+            "web",
+            WAITING,
+            &[privileges[0], "checks.skipQemuGuestAgent"],
+        );
+        assert!(!w.is_ready(&machine));
+        w.sim.edit(|dc| dc.token_mut(TOKEN).lacks.clear());
+        w.wait_ready("web");
+    }
+}

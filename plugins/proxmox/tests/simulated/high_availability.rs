@@ -23,6 +23,10 @@ fn in_ha(extra: Value) -> Value {
 fn add_registered(w: &World, name: &str, spec: Value) {
     w.add_machine(name, spec);
     w.join(name);
+    wait_registered(w, name);
+}
+
+fn wait_registered(w: &World, name: &str) {
     w.wait_machine(name, |it| {
         it.annotation(STATE)
             .is_some_and(|it| it.contains("registered"))
@@ -142,4 +146,60 @@ fn a_request_to_the_ha_manager_is_named_and_not_repeated_at_once() {
         }
         w.wait_removed("web");
     }
+}
+
+#[test]
+fn a_vm_stays_out_of_ha_while_its_group_or_rule_is_missing() {
+    for release in [Release::Late8, Release::New] {
+        let w = start(release);
+        w.add_machine("web", in_ha(json!({"group": "site", "rule": "site"})));
+        w.join("web");
+        w.wait_event(w.px_machines(), "web", &["HANotChanged", "HA has no"]);
+        assert!(!w.vm("web").ha);
+    }
+}
+
+#[test]
+fn a_vm_that_is_in_ha_already_is_put_into_its_group() {
+    let w = start(Release::Late8);
+    w.add_machine("web", in_ha(json!({})));
+    w.wait_ready("web");
+    w.sim.edit(|dc| dc.vm_mut("web").ha = true);
+    w.join("web");
+    wait_registered(&w, "web");
+    let (name, _) = only(affinities(&w));
+    assert_eq!(w.vm("web").ha_options.get("group"), Some(&name));
+}
+
+/// Replaces a registered machine's VM with a stranger's that is in HA, and deletes the machine.
+fn remove_under_taken_id(w: &World, keeps_options: bool) {
+    add_registered(w, "web", in_ha(json!({})));
+    let vm = w.vm("web");
+    let options = Some(vm.ha_options)
+        .filter(|_| keeps_options)
+        .unwrap_or_default();
+    w.sim.edit(|dc| {
+        let stranger = dc.add_vm(vm.id, NODES[0], "stranger");
+        (stranger.ha, stranger.ha_options) = (true, options.clone());
+    });
+    w.remove_machine("web");
+    let stranger = w.vm("stranger");
+    assert_eq!((stranger.ha, stranger.ha_options), (true, options));
+}
+
+#[test]
+fn a_machine_whose_id_is_taken_removes_its_group_or_rule_and_leaves_the_resource() {
+    for release in [Release::Late8, Release::New] {
+        let w = start(release);
+        remove_under_taken_id(&w, false);
+        assert_eq!(affinities(&w), []);
+    }
+}
+
+#[test]
+fn a_group_that_another_guest_uses_is_named_and_holds_no_deletion() {
+    let w = start(Release::Late8);
+    remove_under_taken_id(&w, true);
+    let (name, _) = only(affinities(&w));
+    w.wait_event(w.px_machines(), "web", &["HANotChanged", &name]);
 }

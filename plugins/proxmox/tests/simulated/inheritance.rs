@@ -63,6 +63,27 @@ fn the_iso_goes_into_a_free_slot_that_the_guest_sees() {
 }
 
 #[test]
+fn a_further_disk_is_no_sign_of_the_guests_drivers() {
+    let cases: [(Change, _, _); 3] = [
+        (cloud_kernel_on_q35, "scsi1", "scsi0"),
+        (cloud_kernel_on_q35, "sata1", "scsi0"),
+        (|vm| vm, "scsi1", "ide0"),
+    ];
+    for (change, disk, slot) in cases {
+        let w = with_template(change);
+        w.sim.edit(|dc| {
+            move_disk(dc.guest_mut(TEMPLATE), "virtio0").set("scsihw", "lsi");
+        });
+        let volumes = json!([{"disk": disk, "sizeGb": 20}]);
+        w.add_machine("web", json!({"disks": {"additionalVolumes": volumes}}));
+        w.wait_ready("web");
+        let config = only(w.vm("web").boots).config;
+        assert_mentions(&config[slot], &["media=cdrom"]);
+        assert_eq!(config["scsihw"], "virtio-scsi-pci", "{disk} and {slot}");
+    }
+}
+
+#[test]
 fn a_template_that_lacks_the_boot_disk_is_not_cloned() {
     let w = with_template(|vm| move_disk(vm, "virtio0"));
     w.add_machine("web", with_disk(20));
@@ -82,6 +103,15 @@ fn an_empty_drive_of_the_template_is_no_sign_that_a_vm_has_had_its_iso() {
 
 #[test]
 fn a_vm_without_tags_is_known_to_have_booted_after_an_old_backup_is_restored() {
+    assert_not_prepared_again_after_a_restore(Power::Running);
+}
+
+#[test]
+fn a_stopped_vm_gets_no_second_iso_after_an_old_backup_is_restored() {
+    assert_not_prepared_again_after_a_restore(Power::Stopped);
+}
+
+fn assert_not_prepared_again_after_a_restore(power: Power) {
     let w = with_template(cloud_kernel_on_q35);
     w.sim.edit(|dc| dc.tag_policy.allow = TagAccess::None);
     w.add_machine("web", json!({}));
@@ -90,6 +120,7 @@ fn a_vm_without_tags_is_known_to_have_booted_after_an_old_backup_is_restored() {
     w.wait_until("the ISO to go", || w.holdings().isos.is_empty());
     w.after_pass("web");
     w.while_paused("web", || {
+        w.sim.edit(|dc| dc.vm_mut("web").power = power);
         w.annotate(w.px_machines(), "web", STATE, backup.annotation(STATE));
         w.patch_status(w.px_machines(), "web", Value::Null);
         w.patch(MACHINE, "web", json!({"spec": {"providerID": null}}));
