@@ -56,7 +56,7 @@ impl Controller for CloudStackCluster {
         )?);
         let domains = domains(cluster)?;
         // The failure domains are gone already if their namespace is being deleted.
-        let listed = cluster.spec.domains().next();
+        let listed = cluster.spec.domains().min_by_key(|spec| &spec.name);
         let listed = listed.map(|spec| new_domain(cluster, spec));
         if let Some(first) = domains.first().or(listed.as_ref()) {
             ready!(mirror::delete(cluster, first)?);

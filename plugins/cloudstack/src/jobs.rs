@@ -50,6 +50,11 @@ impl Last {
         self.of(step).is_some_and(|it| it.state == State::Succeeded)
     }
 
+    /// Whether the step's job has failed, however long ago. An unknown outcome is no failure.
+    pub fn failed(&self, step: &str) -> bool {
+        self.of(step).is_some_and(|it| it.state == State::Failed)
+    }
+
     /// Returns the error of the step's job, until the step may be tried again.
     pub fn failure(&self, step: &str) -> Option<Error> {
         self.of(step).filter(|it| !it.expired)?.failure()

@@ -67,6 +67,15 @@ impl NetworkPass<'_> {
         }
     }
 
+    /// Drops the claim on a rule whose creation has failed. A rule for the same traffic that
+    /// appears later belongs to someone else.
+    pub fn drop_claim_on_failed_rule(&mut self) {
+        let rule = claimed(&self.object.metadata, ResourceKind::Rule).map(ResourceName::rule);
+        if rule.is_some_and(|rule| self.last.failed(&rule.creation())) {
+            self.drop_claim(ResourceKind::Rule);
+        }
+    }
+
     /// Drops a claim that may be forged. Such a claim would delete a manually created resource with
     /// keys that its author does not hold. `description` and `created` are as CloudStack lists
     /// them.

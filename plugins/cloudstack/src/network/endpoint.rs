@@ -25,6 +25,7 @@ impl NetworkPass<'_> {
         let port = self.endpoint_port(cluster);
 
         self.object.status.public_ip_id.clone_from(&address.id);
+        self.inherit_reservation(&address)?;
         let own = &mut self.object.spec.control_plane_endpoint;
         own.host = address.ipaddress.clone();
         own.port = port;

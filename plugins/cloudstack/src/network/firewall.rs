@@ -12,6 +12,10 @@ use crate::cloud::{Call, failure};
 use crate::jobs;
 use crate::kinds::CloudStackCluster;
 
+/// This annotation holds the ID of the network whose firewall has been opened, because a move or a
+/// restore loses the status.
+const OPENED: &str = "cloudstack.capwasm.cluster.x-k8s.io/firewall-opened";
+
 /// Traffic that the firewall must let through.
 #[derive(Clone, Copy)]
 enum Traffic {
@@ -85,7 +89,10 @@ impl NetworkPass<'_> {
         network: &Network,
         cluster: &CloudStackCluster,
     ) -> Result<Progress> {
-        if self.object.status.firewall_rules_opened {
+        if self.object.status.firewall_rules_opened
+            || self.object.metadata.annotations.get(OPENED) == Some(&network.id)
+        {
+            self.record_opened(network);
             return Ok(Done(()));
         }
         if network.is_routed() {
@@ -126,11 +133,17 @@ impl NetworkPass<'_> {
                 }
             }
         }
-        self.object.status.firewall_rules_opened = true;
+        self.record_opened(network);
         Ok(Done(()))
     }
 
-    /// Deletes the rules that a provider created and no other cluster uses.
+    fn record_opened(&mut self, network: &Network) {
+        self.object.status.firewall_rules_opened = true;
+        let annotations = &mut self.object.metadata.annotations;
+        annotations.insert(OPENED.to_owned(), network.id.clone());
+    }
+
+    /// Deletes the rules that a provider created and no other cluster or VM uses.
     pub fn close_firewall(&mut self, network: &Network) -> Result<Progress> {
         let mut needs = self.needs(network)?;
         needs.retain(|&(_, is_tagged)| is_tagged);
@@ -143,8 +156,8 @@ impl NetworkPass<'_> {
         } else {
             "deleteEgressFirewallRule"
         };
-        // A cluster that was there before the rules' tags needs them too.
-        let is_shared = !in_use::other_users(network)?.is_empty();
+        // A cluster that was there before the rules' tags needs them too, as does any other VM.
+        let is_shared = !in_use::other_users(network)?.is_empty() || self.has_vms(network)?;
         for (traffic, _) in needs {
             let is_needed = is_shared && matches!(traffic, Traffic::Outgoing(_));
             let resource = traffic.resource();

@@ -68,7 +68,12 @@ impl NetworkPass<'_> {
             return Ok(true);
         }
         let is_only_tag = tag.is_some() && tags.clusters().eq(tag.as_deref());
-        Ok(is_only_tag && !self.cloud.live_vms(VM_FILTER, &network.id)?.is_empty())
+        Ok(is_only_tag && self.has_vms(network)?)
+    }
+
+    /// Whether the network has a VM that is not destroyed, whoever made it.
+    pub fn has_vms(&self, network: &Network) -> Result<bool> {
+        Ok(!self.cloud.live_vms(VM_FILTER, &network.id)?.is_empty())
     }
 
     /// Whether another cluster uses the address. The original provider does not tag addresses so.

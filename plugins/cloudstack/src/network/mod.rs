@@ -94,12 +94,15 @@ fn run_steps<T>(
 ) -> Result<Progress<T>> {
     let cloud = Cloud::of(domain)?;
     let last = ready!(jobs::follow(&object.metadata, &object.spec.id, &cloud)?);
-    run(&mut NetworkPass {
+    let mut state = NetworkPass {
         object,
         cloud: &cloud,
         last,
         domain,
-    })
+    };
+    // Any step's call would replace the record of the failure.
+    state.drop_claim_on_failed_rule();
+    run(&mut state)
 }
 
 fn domain(object: &Object<IsolatedNetwork>) -> Result<Object<FailureDomain>> {

@@ -1,11 +1,13 @@
 //! Gives an account its reserved address back. CloudStack frees such an address when it is
 //! released.
 
+use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result};
 
 use super::NetworkPass;
 use crate::cloud::response_types::PublicAddress;
-use crate::jobs;
+use crate::kinds::IsolatedNetwork;
+use crate::{jobs, mark};
 
 /// This annotation holds the IP of an address that was reserved before the network got it.
 const RESERVED: &str = "cloudstack.capwasm.cluster.x-k8s.io/reserved";
@@ -20,6 +22,25 @@ impl NetworkPass<'_> {
             let annotations = &mut self.object.metadata.annotations;
             annotations.insert(RESERVED.to_owned(), address.ipaddress.clone());
         }
+    }
+
+    /// Copies the record from another cluster that uses the address, since that one may go first.
+    pub fn inherit_reservation(&mut self, address: &PublicAddress) -> Result<()> {
+        let has_record = |object: &Object<IsolatedNetwork>| {
+            object.metadata.annotations.get(RESERVED) == Some(&address.ipaddress)
+        };
+        if has_record(self.object) {
+            return Ok(());
+        }
+        // An object on another network names the address only as an earlier holder.
+        let users = Api::new()
+            .field("status.publicIPID", &*address.id)
+            .field("spec.id", &*self.object.spec.id);
+        if mark::with_other_marks(users)?.iter().any(has_record) {
+            let annotations = &mut self.object.metadata.annotations;
+            annotations.insert(RESERVED.to_owned(), address.ipaddress.clone());
+        }
+        Ok(())
     }
 
     /// Reserves the recorded address again if it has become free.

@@ -57,7 +57,11 @@ impl NetworkPass<'_> {
             }
             match &address {
                 Some(address) => ready!(self.release(address, own_vms.clone())?),
-                None => self.drop_claim(ResourceKind::Address),
+                None => {
+                    self.drop_claim(ResourceKind::Address);
+                    // Anyone can take a released address, and the network may take days to go.
+                    ready!(self.restore_reservation()?);
+                }
             }
             let resource = ResourceName::network(&self.object.spec.name);
             let deleted = self.delete(&resource, &network.id, "deleteNetwork");
@@ -71,8 +75,8 @@ impl NetworkPass<'_> {
             ready!(jobs::if_allowed(&what, self.close_firewall(&network))?);
         } else {
             self.drop_claim(ResourceKind::Network);
+            ready!(self.restore_reservation()?);
         }
-        ready!(self.restore_reservation()?);
         match vpc.zip(vpc_spec) {
             // The cluster has one tag on it, for all its tiers.
             Some((vpc, _)) if self.is_still_needed(&vpc.id)? => {}

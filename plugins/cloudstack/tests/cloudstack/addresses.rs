@@ -17,6 +17,17 @@ fn leave_tags(w: &World, holder: &str) {
     });
 }
 
+#[track_caller]
+fn assert_reserved_for_alice(w: &World) {
+    let cloud = w.sim.cloud();
+    let address = cloud.address(IP).unwrap();
+    assert!(address.reserved, "{address:?}");
+    assert_eq!(
+        address.owner.as_ref(),
+        Some(&cloud.account(ALICE).unwrap().id)
+    );
+}
+
 #[test]
 fn an_address_with_an_earlier_holders_tags_is_used_and_released() {
     // Alice sees only her own tags. In a VPC, the address does not go with the network.
@@ -53,15 +64,41 @@ fn a_reserved_address_serves_as_the_endpoint_and_is_reserved_again_afterwards() 
         );
 
         w.remove_cluster(MAIN);
-        let address = only(w.sim.cloud().holdings().addresses);
-        assert!(
-            address.reserved && address.ip.to_string() == IP,
-            "{address:?}"
-        );
-        assert_eq!(
-            address.owner.as_ref(),
-            Some(&cloud.account(ALICE).unwrap().id)
-        );
+        only(w.sim.cloud().holdings().addresses);
+        assert_reserved_for_alice(&w);
+    }
+}
+
+#[test]
+fn a_released_address_is_reserved_again_while_a_destroyed_vm_holds_its_network() {
+    let w = World::of_user();
+    w.sim.edit(|cloud| cloud.reserve_address(ALICE, IP));
+    w.add_cluster_at(MAIN, IP, [w.vpc_domain(FD1)]);
+    w.add_machine("web", json!({}));
+    w.wait_ready("web");
+
+    w.delete(CLUSTER, MAIN);
+    w.wait_reported(ISOLATED_NETWORK, MAIN_NETWORK, &["expunge.delay"]);
+    assert_reserved_for_alice(&w);
+    w.sim.edit(Cloud::clean_up);
+    w.wait_gone(CLUSTER, MAIN);
+    assert_reserved_for_alice(&w);
+}
+
+#[test]
+fn the_last_cluster_that_shares_a_reserved_address_reserves_it_again() {
+    for domain in [World::isolated_domain, World::vpc_domain] {
+        let w = World::of_user();
+        w.sim.edit(|cloud| cloud.reserve_address(ALICE, IP));
+        for (name, port) in [("first", 6443), (MAIN, 7443)] {
+            let mut body = cloudstack_cluster(IP, [domain(&w, FD1)]);
+            body["spec"]["controlPlaneEndpoint"]["port"] = port.into();
+            w.create_cluster(CS_CLUSTER, name, body);
+            w.wait_provisioned(name);
+        }
+        w.remove_cluster("first");
+        w.remove_cluster(MAIN);
+        assert_reserved_for_alice(&w);
     }
 }
 

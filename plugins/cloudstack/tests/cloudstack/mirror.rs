@@ -125,3 +125,36 @@ fn a_server_without_the_kubernetes_service_holds_nothing_up() {
         assert_eq!(w.vm_names(), [""; 0]);
     }
 }
+
+#[test]
+fn the_mirror_is_deleted_in_its_own_account_after_the_failure_domains_have_gone() {
+    let w = World::of_user();
+    w.sim.edit(|cloud| cloud.add_tenant("ROOT", "bob"));
+    w.write_secret("bob", w.sim.secret_of("bob"));
+    let of_bob = merged(
+        w.shared_domain(FD2, 1),
+        json!({"acsEndpoint": {"name": "bob"}}),
+    );
+    let body = cloudstack_cluster("192.0.2.1", [of_bob, w.shared_domain(FD1, 0)]);
+    w.create_cluster(
+        CS_CLUSTER,
+        MAIN,
+        merged(body, json!({"spec": {"syncWithACS": true}})),
+    );
+    wait_mirrored(&w);
+
+    // A namespace's deletion reaches all objects at once.
+    w.delete(CS_CLUSTER, MAIN);
+    for name in w.names(FAILURE_DOMAIN) {
+        w.delete(FAILURE_DOMAIN, &name);
+        w.patch(
+            FAILURE_DOMAIN,
+            &name,
+            json!({"metadata": {"finalizers": null}}),
+        );
+    }
+    assert_eq!(w.names(FAILURE_DOMAIN), [""; 0]);
+    only(w.sim.cloud().kubernetes_clusters);
+    w.wait_gone(CS_CLUSTER, MAIN);
+    assert_eq!(w.sim.cloud().kubernetes_clusters, []);
+}

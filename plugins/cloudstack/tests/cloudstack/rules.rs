@@ -213,3 +213,78 @@ fn a_routed_network_gets_a_root_administrators_gateway_or_else_a_subnet_of_the_w
         w.wait_outcome(ISOLATED_NETWORK, MAIN_NETWORK, &[words]);
     }
 }
+
+#[test]
+fn egress_stays_open_for_a_vm_that_no_object_names() {
+    let w = World::empty();
+    add_network_by_hand(&w);
+    let before = w.sim.cloud().holdings();
+    w.provision(MAIN, [w.isolated_domain(FD1)]);
+    w.sim.edit(|cloud| cloud.add_vm(ADMIN, NETWORK, "theirs"));
+    w.remove_cluster(MAIN);
+    assert_egress_is_open(&w.sim.cloud(), false);
+
+    w.sim.edit(|cloud| cloud.remove_vm("theirs"));
+    w.provision("later", [w.isolated_domain(FD1)]);
+    w.assert_leaves_nothing("later", &before);
+}
+
+#[test]
+fn a_narrowed_firewall_is_not_opened_again_when_the_status_is_lost() {
+    const OPENED: &str = "cloudstack.capwasm.cluster.x-k8s.io/firewall-opened";
+    for is_taken_over in [false, true] {
+        let w = World::empty();
+        w.provision(MAIN, [w.isolated_domain(FD1)]);
+        w.sim.edit(|cloud| cloud.firewall_rules.truncate(1));
+        let changes = w.changes();
+        if is_taken_over {
+            w.annotate(ISOLATED_NETWORK, MAIN_NETWORK, OPENED, None);
+            w.run_pass(ISOLATED_NETWORK, MAIN_NETWORK);
+        }
+
+        let lost = json!({"ready": false, "firewallRulesOpened": null});
+        w.patch_status(ISOLATED_NETWORK, MAIN_NETWORK, lost);
+        w.run_pass(ISOLATED_NETWORK, MAIN_NETWORK);
+        let network = w.wait(ISOLATED_NETWORK, MAIN_NETWORK, is_ready);
+        assert!(network.is("/status/firewallRulesOpened"));
+        assert_eq!(w.changes(), changes);
+    }
+}
+
+#[test]
+fn a_rule_that_is_made_by_hand_after_a_failed_creation_stays() {
+    for turns_ready in [true, false] {
+        let w = World::empty();
+        add_network_by_hand(&w);
+        let failure = w
+            .sim
+            .inject(Calls::to("createEgressFirewallRule"), Effect::FailJob(530));
+        w.add_cluster_at(MAIN, "", [w.isolated_domain(FD1)]);
+        w.wait_hits(&failure, 1);
+        let rule = w
+            .sim
+            .edit(|cloud| cloud.add_egress_rule(NETWORK, "tcp").clone());
+        failure.lift();
+        if turns_ready {
+            w.wait_provisioned(MAIN);
+        }
+        w.remove_cluster(MAIN);
+        let cloud = w.sim.cloud();
+        assert_eq!(cloud.tags_of(&rule.id), [].into());
+        assert_eq!(cloud.firewall_rules, [rule]);
+    }
+}
+
+#[test]
+fn a_rule_whose_creation_got_no_reply_goes_with_its_cluster() {
+    let w = World::empty();
+    add_network_by_hand(&w);
+    let before = w.sim.cloud().holdings();
+    let lost = w.sim.inject(
+        Calls::to("createEgressFirewallRule").once(),
+        Effect::LoseReply,
+    );
+    w.provision(MAIN, [w.isolated_domain(FD1)]);
+    assert_eq!(lost.hits(), 1);
+    w.assert_leaves_nothing(MAIN, &before);
+}
