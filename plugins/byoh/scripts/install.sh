@@ -346,8 +346,12 @@ configure_containerd() {
     # The copy has the file's mode, which may protect the passwords of registries.
     cp "$path" "$path.part"
     printf '%s\n' "$settings" >"$path.part"
-    # This adds the defaults, and may list the file that it has read among the imports.
-    settings=$(containerd --config "$path.part" config dump | sed 's/config\.toml\.part/config.toml/')
+    # This adds the defaults, and may list the file that it has read among the imports. It also
+    # states a version in which a plugin's short name would keep containerd from starting.
+    settings=$(containerd --config "$path.part" config dump | sed -E \
+      -e 's/config\.toml\.part/config.toml/' \
+      -e '/^(disabled|required)_plugins/s/"(aufs|btrfs|devmapper|zfs)"/"io.containerd.snapshotter.v1.\1"/g' \
+      -e '/^(disabled|required)_plugins/s/"[a-z_-]+"(, )?//g')
   fi
   if [[ -f $cgroup_v2 ]]; then
     settings=$(use_systemd_cgroups <<<"$settings")

@@ -41,14 +41,17 @@ pub fn report(host: &Object<ByoHost>) -> Result<()> {
     }
     let mut interfaces = Vec::from_iter(host.status.network.iter().filter(|it| is_real(it)));
     interfaces.sort_by_key(|interface| !interface.is_default);
-    // An agent that starts while kube-vip holds the cluster's endpoint reports that address too.
+    // An agent that starts while kube-vip holds the cluster's endpoint reports that address too,
+    // with a prefix of full length. Otherwise the endpoint is the host's own address.
     let endpoint = host.metadata.annotations.get(keys::ENDPOINT_IP);
-    let endpoint = endpoint.and_then(|endpoint| endpoint.parse().ok());
+    let endpoint: Option<IpAddr> = endpoint.and_then(|endpoint| endpoint.parse().ok());
+    let of_kube_vip = endpoint.map(|ip| format!("{ip}/{}", if ip.is_ipv4() { 32 } else { 128 }));
 
     let mut ips: Vec<IpAddr> = Vec::new();
     let reported = interfaces.into_iter().flat_map(|it| &it.ip_addrs);
-    for ip in reported.filter_map(|text| text.split('/').next()?.parse().ok()) {
-        if is_routable(ip) && Some(ip) != endpoint && !ips.contains(&ip) {
+    let own = reported.filter(|&text| Some(text) != of_kube_vip.as_ref());
+    for ip in own.filter_map(|text| text.split('/').next()?.parse().ok()) {
+        if is_routable(ip) && !ips.contains(&ip) {
             ips.push(ip);
         }
     }

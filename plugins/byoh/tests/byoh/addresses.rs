@@ -81,3 +81,13 @@ fn a_machine_that_loses_its_host_before_it_is_provisioned_has_no_addresses() {
     fixture.delete("ByoHost", "h1");
     assert_eq!(addresses(&mut fixture), NONE);
 }
+
+#[test]
+fn a_host_whose_own_address_is_the_endpoint_reports_it() {
+    let mut fixture = Fixture::with(&["h1"], json!({}));
+    report_network(&mut fixture, json!([interface("eth0", &["192.0.2.10/24"])]));
+    assert_eq!(
+        addresses(&mut fixture),
+        ["InternalIP 192.0.2.10", "Hostname h1"]
+    );
+}

@@ -38,6 +38,10 @@ fn a_configuration_that_turns_cri_off_loses_that_entry_until_the_uninstallation(
     for (list, remaining) in [
         (r#"["cri"]"#, "[]"),
         (
+            r#"["opt", "zfs", "cri"]"#,
+            r#"["io.containerd.snapshotter.v1.zfs", ]"#,
+        ),
+        (
             "[\n  'io.containerd.grpc.v1.cri',\n  'zfs',\n]",
             "[\n  \n  'zfs',\n]",
         ),

@@ -214,3 +214,14 @@ fn an_agent_that_has_reset_and_is_still_uninstalling_is_not_asked_for_another_re
     fixture.report("h1", INSTALLED, NODE_ABSENT);
     assert_eq!(fixture.pass("ByoHost", "h1").writes, []);
 }
+
+#[test]
+fn an_agent_that_reports_neither_a_network_nor_a_heartbeat_gets_its_secret() {
+    let mut fixture = installed();
+    let name = secret_name(&mut fixture);
+    fixture.delete("Secret", &name);
+    fixture.patch("ByoHost", "h1", json!({"status": {"network": null}}));
+    fixture.report("h1", BOOTSTRAPPED, TRUE);
+    release(&mut fixture);
+    assert_ne!(readable_script(&mut fixture), "");
+}
