@@ -9,7 +9,7 @@ use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator, Secret};
 
 use crate::kinds::{ByoHost, NAMESPACES};
-use crate::reset::{self, is_released};
+use crate::reset::is_released;
 
 /// The key of the script, in this Secret and in an installer's.
 pub const KEY: &str = "uninstall";
@@ -30,7 +30,8 @@ pub fn add_reference(host: &mut Object<ByoHost>) {
     let reference = ObjectReference {
         kind: "Secret".to_owned(),
         namespace: host.metadata.namespace.clone(),
-        name: format!("{NAME_PREFIX}{}", host.metadata.uid),
+        // A restore gives the host a new UID, and the Secret must still be found.
+        name: format!("{NAME_PREFIX}byohost-{}", host.metadata.name),
         ..ObjectReference::default()
     };
     host.spec.uninstallation_secret.get_or_insert(reference);
@@ -101,12 +102,9 @@ pub fn reconcile(host: &mut Object<ByoHost>) -> Result<()> {
     }
 }
 
-/// Deletes the Secret of a host whose agent has cleaned up, and removes the reference and the script
+/// Deletes the Secret of a host that is free, and removes the reference and the script
 /// without saving the host. VMware's agent leaves the reference behind, and Platform9's leaves both.
 pub fn remove(host: &mut Object<ByoHost>) -> Result<()> {
-    if host.spec.uninstallation_secret.is_none() && !reset::is_reported(host) {
-        return Ok(());
-    }
     // A Secret that has lost its reference would give the next machine this one's script.
     add_reference(host);
     if let Some(secret) = find(host)? {

@@ -1,6 +1,6 @@
 //! What an agent may do, and who may change or delete a host.
 
-use capwasm_testbed::{ApiError, PLUGIN_NAMESPACE};
+use capwasm_testbed::{ApiError, Origin, PLUGIN_NAMESPACE};
 
 use super::world::*;
 
@@ -108,17 +108,20 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
     let annotations = |annotations: Value| json!({"metadata": {"annotations": annotations}});
     let secret = |field: &str, name: &str| json!({"spec": {field: {"name": name}}});
     let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "x", "uid": "x"});
-    let always_denied = [
+    let mut always_denied = vec![
         labels(json!({MACHINE_NAME: "other.web"})),
         labels(json!({CLUSTER_NAME: "other"})),
         annotations(json!({SHARED: "*"})),
         annotations(json!({MACHINE_MARK: "other/web/0"})),
         secret("bootstrapSecret", "main-kubeconfig"),
         secret("installationSecret", "main-kubeconfig"),
-        secret("uninstallationSecret", "byoh-uninstall-other"),
         json!({"metadata": {"finalizers": ["example.com/hold"]}}),
         json!({"metadata": {"ownerReferences": [owner]}}),
     ];
+    // The original's CRD lacks this field.
+    if bed.flavour.origin == Origin::Ours {
+        always_denied.push(secret("uninstallationSecret", "byoh-uninstall-other"));
+    }
     for host in &always_denied {
         assert_denied(agent.try_create(BYO_HOST, "box", host.clone()).await);
     }

@@ -96,9 +96,7 @@ impl ByoHost {
 impl ByoHostStatus {
     /// Whether an agent has reported on the host, which a ByoHost that a person has created lacks.
     pub fn shows_agent(&self) -> bool {
-        !self.network.is_empty()
-            || self.last_heartbeat_time.is_some()
-            || self.condition("K8sNodeBootstrapSucceeded").is_some()
+        !self.network.is_empty() || self.last_heartbeat_time.is_some()
     }
 
     pub fn condition(&self, type_: &str) -> Option<&Condition> {

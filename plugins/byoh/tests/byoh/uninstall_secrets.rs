@@ -216,12 +216,10 @@ fn an_agent_that_has_reset_and_is_still_uninstalling_is_not_asked_for_another_re
 }
 
 #[test]
-fn an_agent_that_reports_neither_a_network_nor_a_heartbeat_gets_its_secret() {
-    let mut fixture = installed();
-    let name = secret_name(&mut fixture);
-    fixture.delete("Secret", &name);
-    fixture.patch("ByoHost", "h1", json!({"status": {"network": null}}));
-    fixture.report("h1", BOOTSTRAPPED, TRUE);
-    release(&mut fixture);
-    assert_ne!(readable_script(&mut fixture), "");
+fn a_secret_without_a_reference_goes_from_a_free_host_whose_agent_never_installed() {
+    let mut fixture = Fixture::with(&["h1"], json!({}));
+    let name = "byoh-uninstall-byohost-h1";
+    fixture.add("v1", "Secret", name, json!({}));
+    fixture.pass("ByoHost", "h1");
+    assert!(fixture.get("Secret", name).is_null());
 }
