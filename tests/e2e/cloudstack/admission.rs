@@ -26,6 +26,30 @@ fn disk(size: i64) -> Value {
     with_disk(json!({"name": CUSTOM_DISK, "customSizeInGB": size}))
 }
 
+async fn dry_run(bed: &Bed, kind: Kind, patch: &Value) -> anyhow::Result<String> {
+    let patch = format!("--patch={patch}");
+    let arguments = [
+        "patch",
+        kind.kind,
+        "full",
+        "--type=merge",
+        "--dry-run=server",
+        &patch,
+    ];
+    bed.try_kubectl(&arguments, "").await
+}
+
+/// An admission policy takes a moment to come into force.
+async fn wait_until_immutable(bed: &Bed, kind: Kind, patch: Value) {
+    eventually("a change to be refused", async || {
+        match dry_run(bed, kind, &patch).await {
+            Err(error) if format!("{error:#}").contains("immutable") => Ok(()),
+            other => Err(format!("{other:?}")),
+        }
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoint() {
     let bed = Bed::lease(Flavour::DEFAULT.on_real_server(), &[CLOUDSTACK]).await;
@@ -83,6 +107,7 @@ async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoin
 #[tokio::test]
 async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() {
     let bed = Bed::lease(Flavour::DEFAULT.on_real_server(), &[CLOUDSTACK]).await;
+    bed.install(&Plugin::built("cloudstack")).await;
     let api = &bed.api;
     let body = |kind, spec| match kind {
         CS_TEMPLATE => json!({"spec": {"template": {"spec": spec}}}),
@@ -104,13 +129,14 @@ async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() 
         let full = json!({"sshKey": "a", "details": {"a": "1"}, "affinity": "no", "affinityGroupIDs": ["1"]});
         create(kind, "bare", json!({})).await.unwrap();
         create(kind, "full", merged(full, disk(1))).await.unwrap();
+        wait_until_immutable(&bed, kind, body(kind, json!({"sshKey": "b"}))).await;
         let changes = [
             json!({"offering": {"name": LARGE}}),
             json!({"template": {"name": "other"}}),
             disk(2),
             json!({"sshKey": "b"}),
             json!({"details": {"a": "2"}}),
-            json!({"affinity": "anti"}),
+            json!({"affinity": "No"}),
             json!({"affinityGroupIDs": ["2"]}),
         ];
         for change in changes {
@@ -124,6 +150,14 @@ async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() 
         api.annotate(kind, "full", "note", Some("metadata may change"))
             .await;
     }
+
+    let mut of_topology = body(CS_TEMPLATE, json!({"offering": {"name": LARGE}}));
+    of_topology["metadata"] = json!({"annotations": {"topology.cluster.x-k8s.io/dry-run": ""}});
+    dry_run(&bed, CS_TEMPLATE, &of_topology).await.unwrap();
+    assert_refused(
+        api.try_patch(CS_TEMPLATE, "full", of_topology).await,
+        "immutable",
+    );
 
     assert_refused(
         create(CS_MACHINE, "flawed", disk(-1)).await,

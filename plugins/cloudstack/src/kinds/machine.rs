@@ -15,6 +15,7 @@ use super::Readiness;
 #[serde(default)]
 #[schemars(extend("required" = ["spec"]))]
 pub struct CloudStackMachine {
+    #[schemars(extend("x-kubernetes-validations" = machine_rules()))]
     pub spec: MachineSpec,
     pub status: MachineStatus,
 }
@@ -22,7 +23,7 @@ pub struct CloudStackMachine {
 /// What to deploy, and where.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[schemars(extend("required" = ["offering", "template"], "x-kubernetes-validations" = rules()))]
+#[schemars(extend("required" = ["offering", "template"], "x-kubernetes-validations" = required_rules()))]
 pub struct MachineSpec {
     /// The service offering, which sets the CPUs and the memory.
     pub offering: Reference,
@@ -60,12 +61,16 @@ pub struct MachineSpec {
     id: String,
 }
 
-fn rules() -> Vec<Value> {
-    let required = ["offering", "template"].map(|field| {
+fn required_rules() -> [Value; 2] {
+    ["offering", "template"].map(|field| {
         let [id, name] = ["id", "name"].map(|key| format!("self.{field}.?{key}.orValue('')"));
         let rule = format!("{id} != '' || {name} != ''");
         json!({"rule": rule, "message": format!("{field} needs an id or a name")})
-    });
+    })
+}
+
+/// A template is kept from changing by the admission policy in `manifests.yaml` instead.
+fn machine_rules() -> Vec<Value> {
     let immutable = [
         ("offering.id", "''"),
         ("offering.name", "''"),
@@ -91,7 +96,7 @@ fn rules() -> Vec<Value> {
             .map(|spec| format!("({spec}.?{optional}.hasValue() ? {spec}.{path} : {empty})"));
         json!({"rule": format!("{now} == {before}"), "message": format!("{path} is immutable")})
     });
-    required.into_iter().chain(immutable).collect()
+    required_rules().into_iter().chain(immutable).collect()
 }
 
 /// A reference to a CloudStack resource. If both fields are given, they must agree.
