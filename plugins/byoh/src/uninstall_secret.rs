@@ -9,7 +9,7 @@ use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator, Secret};
 
 use crate::kinds::{ByoHost, NAMESPACES};
-use crate::reset::is_released;
+use crate::reset::{self, is_released};
 
 /// The key of the script, in this Secret and in an installer's.
 pub const KEY: &str = "uninstall";
@@ -105,6 +105,7 @@ pub fn reconcile(host: &mut Object<ByoHost>) -> Result<()> {
 /// Deletes the Secret of a host that is free, and removes the reference and the script
 /// without saving the host. VMware's agent leaves the reference behind, and Platform9's leaves both.
 pub fn remove(host: &mut Object<ByoHost>) -> Result<()> {
+    let was_used = host.spec.uninstallation_secret.is_some() || reset::is_reported(host);
     // A Secret that has lost its reference would give the next machine this one's script.
     add_reference(host);
     if let Some(secret) = find(host)? {
@@ -112,7 +113,9 @@ pub fn remove(host: &mut Object<ByoHost>) -> Result<()> {
         deleted.map_err(|error| error.context("cannot delete the uninstall script's Secret"))?;
     }
     host.spec.uninstallation_secret = None;
-    host.spec.uninstallation_script = None;
+    if was_used {
+        host.spec.uninstallation_script = None;
+    }
     Ok(())
 }
 
