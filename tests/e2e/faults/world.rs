@@ -215,6 +215,10 @@ fn is_settled(object: &Object) -> bool {
                     && object.holds(BOOTSTRAPPED) == object["status"]["machineRef"].is_object()
             }
             CHECKER => object.is("/status/ready"),
+            // Proxmox's list of guests lags, so a cluster notes a new VM as missing for a period.
+            kind if kind.kind == "ProxmoxCluster" => !object["metadata"]["annotations"]
+                .to_string()
+                .contains("/vm-"),
             kind if kind.kind == "Machine" => {
                 churn::is_running(object) && object.holds("InfrastructureReady")
             }
