@@ -290,8 +290,8 @@ async fn exchange(
                 let message = format!("the reply is past limits.bodySize, {body_limit}");
                 return Err(Code::TooLarge.because(message).into());
             }
-            // An error's status is the answer, however its body ends. Proxmox VE before 8.4 sends
-            // some with neither a length nor TLS's `close_notify`.
+            // An error's status is the answer, however its body ends. Some servers send
+            // errors with neither a length nor TLS's `close_notify`.
             Err(_) if head.status.as_u16() >= 400 => break,
             Err(error) => return Err(Code::UnknownOutcome.because(root_cause(&*error)).into()),
         }
