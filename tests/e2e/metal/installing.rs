@@ -34,18 +34,20 @@ impl Steps {
     }
 }
 
+/// The kinds whose CRDs the plugin replaces.
+const PLUGIN_KINDS: [Kind; 6] = [
+    METAL_CLUSTER,
+    METAL_MACHINE,
+    MACHINE_TEMPLATE,
+    BINDING,
+    SERVER,
+    SERVER_CLASS,
+];
+
 /// Runs the step that installs the metal manager, and checks what it takes from Sidero's release.
 pub async fn install_metal_manager(bed: &Bed, shell: &Shell, steps: &Steps) {
     let is_of_plugin = |crd: &Object| {
-        let kinds = [
-            METAL_CLUSTER,
-            METAL_MACHINE,
-            MACHINE_TEMPLATE,
-            BINDING,
-            SERVER,
-            SERVER_CLASS,
-        ];
-        kinds
+        PLUGIN_KINDS
             .iter()
             .any(|it| crd["spec"]["names"]["kind"] == it.kind)
     };
@@ -118,16 +120,8 @@ async fn machines_run_after_the_manuals_steps_and_after_sideros_crds_replace_our
 fn outline_of_release() -> Vec<Value> {
     let object = |kind: Kind, name: &str| json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}});
     let environment = Kind::global(SERVER.api_version, "Environment", "environments");
-    let kinds = [
-        environment,
-        METAL_CLUSTER,
-        METAL_MACHINE,
-        MACHINE_TEMPLATE,
-        BINDING,
-        SERVER,
-        SERVER_CLASS,
-    ];
-    let mut objects = Vec::from(kinds.map(older_crd));
+    let kinds = [environment].into_iter().chain(PLUGIN_KINDS);
+    let mut objects = Vec::from_iter(kinds.map(older_crd));
     objects.push(object(NAMESPACE, SIDERO));
     objects.push(object(CLUSTER_ROLE, "caps-manager-role"));
     for prefix in ["caps", "sidero"] {
